@@ -1,0 +1,32 @@
+# Each target makes .venv first if need be. PYTHON chooses the interpreter: 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: book test lint notebooks install clean
+
+book: $(READY)
+	$(BIN)/jupyter-book build book/
+
+test: $(READY)
+	$(BIN)/python -m pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Carry edits of notebooks/*.py over to the .ipynb files.
+notebooks: $(READY)
+	$(BIN)/jupytext --to ipynb --update notebooks/*.py
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pmae needs Python 3.11 or later: try make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+clean:
+	rm -rf _build book/notebooks
