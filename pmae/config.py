@@ -1,0 +1,208 @@
+"""`Config`: everything that decides a run, validated once."""
+
+import dataclasses
+import math
+import re
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pmae.errors import PmaeError
+from pmae.presets import PRESETS
+from pmae.settings import Role, parse_settings, rules, setting
+
+MASKINGS = ("patch", "pca")
+POOLINGS = ("cls", "mean")
+RANDOM_RATIOS = (0.1, 0.9)
+DEFAULT_GRID = 8  # patches a side, where their size is unset
+MOST_EPOCHS_FROM_BUDGET = 200
+# Patch masking has one target, a mask for each image, and no basis.
+FIXED_FOR_PATCHES = {"target": "pixels", "mask_per": "image", "components": None}
+
+
+@dataclass(frozen=True, init=False)
+class Config:
+    """A preset, with any of its values overridden: `Config(preset="paper", epochs=10)`.
+
+    Values may be text, as command lines deliver them. The defaults below are the paper's recipe.
+    They are also the neutral values, which a record's key leaves out, so a default must never
+    change: change a preset instead.
+    """
+
+    preset: str = setting("quick", "the recipe", role="runtime", choices=tuple(PRESETS))
+
+    dataset: str = setting("scenes", "a data set's name, an .npz file or a folder", role="data")
+    labels: str | None = setting(None, "a CSV table that labels a folder's files", role="data")
+    label_column: str | None = setting(
+        None,
+        "the table's column of labels, or several 0/1 columns with commas between",
+        role="data",
+    )
+    file_column: str | None = setting(None, "the table's column of file names", role="data")
+    masks: str | None = setting(None, "a folder of label images, named as the images", role="data")
+    skip_bad: bool = setting(False, "leave out the files that cannot be read", role="data")
+    image_size: int | None = setting(
+        None,
+        "pixels a side, rounded up to whole patches; unset, the data's own size up to 64",
+        low=2,
+        high=1024,
+    )
+    limit: int | None = setting(None, "use at most this many images of each split", low=2)
+    normalise: str = setting(
+        "channel", "one mean and deviation for each of these", choices=("channel", "pixel")
+    )
+    crop_area: float = setting(0.2, "the smallest crop, as a share of the image", low=0.01, high=1)
+    flip: bool = setting(True, "mirror half of the images")
+
+    masking: str = setting("pca", "what to hide", choices=MASKINGS)
+    ratio: float | str | None = setting(
+        None,
+        "the hidden share of patches or of variance; unset, 0.75 for patches, else the preset's",
+        choices=("random",),
+        low=0,
+        high=1,
+        open_ends=True,
+    )
+    target: str = setting("pixels", "where the error is measured", choices=("pixels", "components"))
+    mask_per: str = setting(
+        "batch", "draw one component mask for each of these", choices=("batch", "image")
+    )
+    components: int | None = setting(
+        None, "mask among this many leading components; unset, among all", low=2
+    )
+
+    patch_size: int | None = setting(
+        8, "a patch's side in pixels; unset, an eighth of the image's", low=1, high=128
+    )
+    width: int = setting(192, "the encoder's width", low=4, high=4096)
+    depth: int = setting(12, "the encoder's layers", low=1, high=64)
+    heads: int = setting(3, "the encoder's attention heads", low=1, high=64)
+    decoder_width: int = setting(192, "the decoder's width", low=4, high=4096)
+    decoder_depth: int = setting(8, "the decoder's layers", low=1, high=64)
+    decoder_heads: int = setting(3, "the decoder's attention heads", low=1, high=64)
+
+    epochs: int | None = setting(800, "passes over the training images", low=1, high=100_000)
+    budget: int = setting(
+        60_000, "where epochs is unset, train until about this many images were seen", low=1
+    )
+    batch_size: int = setting(512, "images in a step", low=1)
+    optimizer: str = setting(
+        "adamw", "the optimiser of the blocks' matrices", choices=("adamw", "muon")
+    )
+    lr: float | None = setting(
+        None, "AdamW's peak rate; unset, 1.5e-4 × batch_size / 256", low=0, open_ends=True
+    )
+    muon_lr: float = setting(3e-3, "Muon's peak rate", low=0, open_ends=True)
+    weight_decay: float = setting(0.05, "decoupled weight decay", low=0)
+    warmup: float = setting(0.05, "the share of the run spent warming up", low=0, high=0.9)
+    warmup_shape: str = setting("linear", "how the rate rises", choices=("linear", "exponential"))
+    clip_grad: float | None = setting(None, "the largest gradient norm", low=0, open_ends=True)
+    seed: int = setting(0, "decides the weights, order, crops and masks", low=0, high=2**32 - 1)
+    init_from: str | None = setting(
+        None, "start from this earlier run's weights, model shape and preprocessing"
+    )
+
+    pooling: str = setting(
+        "cls",
+        "the [CLS] token, the mean of the patch tokens, or the better on validation",
+        role="evaluation",
+        choices=(*POOLINGS, "auto"),
+    )
+    probe_epochs: int = setting(100, "epochs of the MLP probe", role="evaluation", low=1)
+    score_test: bool = setting(
+        True, "score the test split; turn this off while tuning", role="evaluation"
+    )
+
+    device: str = setting("auto", "auto, cpu, cuda or cuda:N", role="runtime")
+    precision: str = setting(
+        "auto",
+        "the arithmetic of training; auto is bf16 where the hardware has it",
+        role="runtime",
+        choices=("auto", "bf16", "fp32"),
+    )
+    tensorboard: bool = setting(False, "also stream metrics to RUN/tensorboard", role="runtime")
+    basis_memory: float = setting(
+        4.0, "the most memory that fitting a basis may take, in GB", role="runtime", low=0.001
+    )
+
+    given: ClassVar[dict[str, Any]]  # the caller's own values, as opposed to the preset's
+
+    def __init__(self, **settings: Any) -> None:
+        given = parse_settings(Config, settings)
+        preset = PRESETS[given.get("preset", Config.preset)]
+        values = preset | given
+        if "budget" in given and "epochs" not in given:
+            values["epochs"] = None
+        if values.get("masking") == "patch":
+            for name, fixed in FIXED_FOR_PATCHES.items():
+                if given.get(name, fixed) != fixed:
+                    raise PmaeError(
+                        f"{name}={given[name]!r} applies to component masking, not to "
+                        "masking='patch'. Leave it out."
+                    )
+            values |= FIXED_FOR_PATCHES | {"ratio": given.get("ratio") or 0.75}
+        elif values.get("ratio") is None:
+            values["ratio"] = preset.get("ratio", 0.2)
+        if values.get("lr") is None:
+            values["lr"] = 1.5e-4 * values.get("batch_size", Config.batch_size) / 256
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, values.get(field.name, field.default))
+        object.__setattr__(self, "given", given)
+        self._check_together()
+
+    def _check_together(self) -> None:
+        for prefix in ("", "decoder_"):
+            width, heads = getattr(self, f"{prefix}width"), getattr(self, f"{prefix}heads")
+            if width % 4 or width % heads:
+                raise PmaeError(
+                    f"{prefix}width ({width}) must be a multiple of 4 and of "
+                    f"{prefix}heads ({heads})."
+                )
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise PmaeError(f"device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
+
+    @property
+    def grid(self) -> int:
+        """Patches a side."""
+        assert self.image_size is not None, "resolve the config against the data first"
+        return self.image_size // self.patch
+
+    @property
+    def patch(self) -> int:
+        """`patch_size`, once it is resolved."""
+        assert self.patch_size is not None, "resolve the config against the data first"
+        return self.patch_size
+
+    @property
+    def size_step(self) -> int:
+        """An image's side must be a multiple of this."""
+        return self.patch_size or DEFAULT_GRID
+
+    def replace(self, **changes: Any) -> "Config":
+        """This config with `changes`, validated again."""
+        return Config(**self.given | changes)
+
+    def resolve(self, image_size: int, train_images: int) -> "Config":
+        """Fill in the values that depend on the data."""
+        seen = min(train_images, self.limit or train_images)
+        epochs = self.epochs or min(math.ceil(self.budget / seen), MOST_EPOCHS_FROM_BUDGET)
+        patch_size = self.patch_size or image_size // DEFAULT_GRID
+        return self.replace(image_size=image_size, epochs=epochs, patch_size=patch_size)
+
+    def of_role(self, role: Role) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names_of_role(role)}
+
+    def as_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def deciding(self, role: Role) -> dict[str, Any]:
+        """The values of one role that decide a result, without those that are neutral."""
+        idle = {"budget"} | ({"muon_lr"} if self.optimizer != "muon" else set())
+        return {
+            name: value
+            for name, value in self.of_role(role).items()
+            if name not in idle and value != getattr(Config, name)
+        }
+
+
+def names_of_role(*roles: Role) -> list[str]:
+    return [name for name, rule in rules(Config).items() if rule.role in roles]

@@ -1,0 +1,32 @@
+"""Notes and progress bars, on standard error. `PMAE_QUIET=1` silences them."""
+
+import os
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+
+def _quiet() -> bool:
+    return os.environ.get("PMAE_QUIET", "0") not in ("", "0")
+
+
+def say(*lines: str) -> None:
+    if not _quiet():
+        for line in lines:
+            tqdm.write(line, file=sys.stderr)
+
+
+def progress(what: str, total: int, unit: str, done: int = 0, lasting: bool = False) -> "tqdm[Any]":
+    """A bar with the time left. Unless `lasting`, it shows only if the work takes a while."""
+    return tqdm(
+        desc=what,
+        total=total,
+        initial=done,
+        unit=unit,
+        disable=_quiet(),
+        leave=lasting,
+        delay=0 if lasting else 3,
+        mininterval=0.2 if sys.stderr.isatty() else 10,  # a log file keeps every update
+        smoothing=0.1,
+    )

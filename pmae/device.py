@@ -1,0 +1,41 @@
+"""Which device to use, and the precision and attention kernel that are fastest on it."""
+
+import torch
+
+from pmae.errors import PmaeError
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    """The named device. `auto` is CUDA where there is one, and else the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise PmaeError(f"device {name!r} is not present on this machine. Use 'auto' or 'cpu'.")
+    return device
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether the hardware computes in bf16. Emulated bf16 is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def compute_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
+    """The type in which training multiplies matrices."""
+    bf16 = has_bf16(device) if precision == "auto" else precision == "bf16"
+    return torch.bfloat16 if bf16 else torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    """A context that computes in `dtype`."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
+def fused_attention_wins(device: torch.device, dtype: torch.dtype, tokens: int) -> bool:
+    """Whether `scaled_dot_product_attention` trains faster than plain matrix products.
+
+    This is a rule and not a timing at start-up, so that a resumed run does the same arithmetic.
+    """
+    return device.type == "cuda" or dtype == torch.float32 or tokens > 256

@@ -1,0 +1,26 @@
+"""The error that users are meant to read, and the wording that its messages share."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class PmaeError(Exception):
+    """A problem that the user can fix. The message names the cause and the remedy."""
+
+
+class MissingDataError(PmaeError):
+    """A data set that is not on this machine."""
+
+
+def unknown(what: str, value: object, valid: Iterable[str]) -> PmaeError:
+    """The error for a name that is not among `valid`, with the closest match as a hint."""
+    names = list(valid)
+    close = difflib.get_close_matches(str(value), names, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return PmaeError(f"Unknown {what} {value!r}.{hint} Valid: {', '.join(names)}.")
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few of `names`, and how many more there are."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

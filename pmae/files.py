@@ -1,0 +1,81 @@
+"""Where things are stored, and how they are written so that a crash leaves no half of a file."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pmae.errors import PmaeError
+
+
+def cache_folder() -> Path:
+    """Holds what can be made again: bases and decoded images."""
+    return Path(os.environ.get("PMAE_CACHE") or "~/.cache/pmae").expanduser()
+
+
+def data_folder() -> Path:
+    """Holds the data sets that are asked for by name."""
+    return Path(os.environ.get("PMAE_DATA") or cache_folder() / "data").expanduser()
+
+
+def digest(value: Any) -> str:
+    """A short hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of `path` once it is whole and on the disk."""
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise PmaeError(
+            f"Cannot write {path}: {error.strerror or error}. What was there is unchanged; "
+            "make room or choose another place, and run the same command again."
+        ) from error
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Indented, but with each list of numbers on one line."""
+    text = json.dumps(value, indent=1, allow_nan=False)
+    text = re.sub(r"\[\n[-+.,\de\s]+\]", lambda match: json.dumps(json.loads(match[0])), text)
+    write_bytes(path, text.encode() + b"\n")
+
+
+def check_version(path: Path, content: dict[str, Any], newest: int) -> dict[str, Any]:
+    """`content`, unless it is not ours or comes from a later release."""
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise PmaeError(f"{path} was not written by pmae: it has no format version.")
+    if version > newest:
+        raise PmaeError(
+            f"{path} has format version {version}, and this pmae reads up to {newest}. "
+            "Upgrade pmae."
+        )
+    return content
+
+
+def read_json(path: Path, newest: int) -> dict[str, Any]:
+    """One of our JSON files, whose format version is at most `newest`."""
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise PmaeError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+    return check_version(path, content, newest)
