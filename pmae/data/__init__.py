@@ -1,0 +1,74 @@
+"""Data sets, by name or by path."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+from pmae.config import Config
+from pmae.data import named
+from pmae.data.arrays import from_arrays, read_npz
+from pmae.data.folder import read_folder
+from pmae.data.imageset import ImageSet
+from pmae.data.resize import Shape
+from pmae.errors import MissingDataError, PmaeError, unknown
+from pmae.files import data_folder
+
+__all__ = ["NAMES", "ImageSet", "Shape", "load_dataset", "locate"]
+
+NAMES = ("scenes", *named.CIFAR, "tinyimagenet", *named.MEDMNIST)
+
+
+def locate(dataset: str) -> Path | None:
+    """The file or folder that `dataset` means, or None if a built-in source is to be read.
+
+    A built-in name is never taken for a path: `./cifar10` is the folder of that name. Any
+    NAME.npz in the data folder can be asked for by NAME, which for CIFAR saves the download.
+    """
+    placed = data_folder() / f"{dataset}.npz"
+    if dataset in NAMES:
+        return placed if dataset in named.CIFAR and placed.exists() else None
+    path = Path(os.path.abspath(os.path.expanduser(dataset)))
+    if path.exists():
+        return path
+    if Path(dataset).suffix or Path(dataset).name != dataset:
+        raise MissingDataError(f"dataset {path} does not exist. Give an .npz file or a folder.")
+    if placed.exists():
+        return placed.absolute()
+    raise MissingDataError(
+        f"{unknown('dataset', dataset, NAMES)}\n"
+        f"Or give the path of an .npz file or a folder, or put {placed.name} in {placed.parent}."
+    )
+
+
+def _read(config: Config, shape: Shape, download: bool) -> ImageSet:
+    name, path = config.dataset, locate(config.dataset)
+    if path and path.is_dir():
+        return read_folder(path, config, shape)
+    for option in ("labels", "masks"):
+        if getattr(config, option):
+            raise PmaeError(f"{option} goes with a folder of images, and {name} is not one.")
+    if path:
+        return from_arrays(path.stem, read_npz(path), shape, str(path))
+    if name == "scenes":
+        from pmae.data.scenes import COUNTS, scenes  # late: an .npz needs no scikit-image
+
+        shape.check(COUNTS["train"], 3, shape.side(32))
+        return from_arrays(name, scenes(shape.side(32)), shape)
+    if name in named.CIFAR:
+        return named.cifar(name, shape, download)
+    if name in named.MEDMNIST:
+        return named.medmnist(name, shape, download)
+    # Tiny ImageNet's test images have no public labels, so papers report on its validation split.
+    data = read_folder(named.tiny_imagenet_folder(download), config, shape)
+    splits = {"train": data.splits["train"], "test": data.splits["val"]}
+    data = dataclasses.replace(data, name=name, splits=splits)
+    return data.with_notes("The official validation split serves as test.")
+
+
+def load_dataset(config: Config, shape: Shape | None = None, download: bool = True) -> ImageSet:
+    """The data set that `config` names, with any missing split cut from train.
+
+    `shape` is that of an earlier run; without it, the size is `config`'s or the data's own.
+    """
+    shape = shape or Shape(config.image_size, config.size_step)
+    return _read(config, shape, download).with_all_splits()

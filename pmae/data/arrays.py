@@ -1,0 +1,144 @@
+"""Arrays in the MedMNIST layout: `{train,val,test}_{images,labels,masks}` and `classes`."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from torchvision.transforms import InterpolationMode
+
+from pmae.data.imageset import SPLITS, ImageSet, pixel_digest
+from pmae.data.resize import Shape, fit_arrays, with_channels
+from pmae.errors import PmaeError, some
+
+MOST_CHANNELS = 16
+KEYS = {"classes"} | {f"{s}_{part}" for s in SPLITS for part in ("images", "labels", "masks")}
+
+
+def read_npz(path: Path) -> dict[str, np.ndarray]:
+    """The arrays of the layout that an .npz file holds."""
+    try:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
+            if not any(f"{split}_images" in file for split in SPLITS):
+                raise PmaeError(
+                    f"{path} has no 'train_images'; its keys are {some(file.files) or 'none'}. "
+                    "Save train_images and train_labels, and the same for val and test if any."
+                )
+            return {key: file[key] for key in file if key in KEYS}
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise PmaeError(
+            f"{path} is cut short or is not an .npz file ({error}). Copy or download it again."
+        ) from error
+    except ValueError as error:
+        raise PmaeError(
+            f"{path} holds pickled objects or a damaged array ({error}). Save plain arrays of "
+            "numbers or text."
+        ) from error
+
+
+def _checked_images(where: str, images: np.ndarray) -> np.ndarray:
+    """Images as [N, H, W, C]."""
+    shaped = images[..., None] if images.ndim == 3 else images
+    if shaped.ndim != 4 or not 0 < shaped.shape[3] < min(MOST_CHANNELS + 1, *shaped.shape[1:3]):
+        raise PmaeError(
+            f"{where} has shape {list(images.shape)}. pmae reads 2-D images, as [N, H, W] or "
+            f"[N, H, W, C] with up to {MOST_CHANNELS} channels last; slice 3-D volumes first."
+        )
+    if images.dtype != np.uint8:
+        raise PmaeError(f"{where} is {images.dtype}. Save it as uint8, from 0 to 255.")
+    return shaped
+
+
+def _labels(
+    source: str, arrays: Mapping[str, np.ndarray], counts: dict[str, int]
+) -> tuple[np.ndarray | None, tuple[str, ...]]:
+    """Class indices [N] or flags [N, classes] for all splits together, and the classes' names."""
+    if not any(f"{split}_labels" in arrays for split in counts):
+        return None, ()
+    parts = []
+    for split, count in counts.items():
+        part = arrays.get(f"{split}_labels")
+        if part is None:
+            raise PmaeError(f"{source} has no '{split}_labels'. Label every split, or none.")
+        if part.ndim not in (1, 2) or len(part) != count or not part.size:
+            raise PmaeError(
+                f"{source}: {split}_labels has shape {list(part.shape)} for {count} images. "
+                "Give one row for each image."
+            )
+        parts.append(part.reshape(count, -1))
+    if len({part.shape[1] for part in parts}) > 1:
+        raise PmaeError(f"{source}: the splits' labels differ in their number of columns.")
+    values = np.concatenate(parts)
+    if values.dtype.kind in "fb":
+        if not (np.isfinite(values) & (values == values.astype(float).round())).all():
+            raise PmaeError(f"{source}: labels must be whole numbers or text, with none missing.")
+        values = values.astype(np.int64)
+    names = tuple(np.asarray(arrays.get("classes", ())).astype(str).ravel().tolist())
+    if values.shape[1] > 1:
+        if not np.isin(values, (0, 1)).all():
+            raise PmaeError(f"{source}: labels with several columns must all be 0 or 1.")
+        labels, found = values, np.arange(values.shape[1])
+    elif names and values.dtype.kind in "iu" and np.isin(values, range(len(names))).all():
+        labels, found = values[:, 0], np.arange(len(names))
+    else:
+        found, labels = np.unique(values[:, 0], return_inverse=True)
+    if not names or values.dtype.kind in "US":
+        names = tuple(found.astype(str).tolist())
+    if len(names) != len(found):
+        raise PmaeError(
+            f"{source}: 'classes' has {len(names)} names for {len(found)} classes. Give one each."
+        )
+    return labels.astype(np.int64), names
+
+
+def _masks(
+    source: str, arrays: Mapping[str, np.ndarray], images: dict[str, np.ndarray], side: int
+) -> np.ndarray | None:
+    if not any(f"{split}_masks" in arrays for split in images):
+        return None
+    parts = []
+    for split, part in images.items():
+        masks = arrays.get(f"{split}_masks", np.zeros(part.shape[:3], np.uint8))
+        if masks.shape not in (part.shape[:3], (*part.shape[:3], 1)):
+            raise PmaeError(
+                f"{source}: {split}_masks has shape {list(masks.shape)}, and its images need "
+                f"{list(part.shape[:3])}."
+            )
+        small = masks.dtype in (np.uint8, np.bool_)
+        masks = masks.reshape(*part.shape[:3], 1).astype(np.uint8 if small else np.int32)
+        parts.append(fit_arrays(masks, side, InterpolationMode.NEAREST)[..., 0])
+    return np.concatenate(parts)
+
+
+def from_arrays(
+    name: str, arrays: Mapping[str, np.ndarray], shape: Shape, source: str | None = None
+) -> ImageSet:
+    """Check and resize arrays in the layout. Messages call them `source`."""
+    source = source or name
+    images = {
+        split: _checked_images(f"{source}: {split}_images", arrays[f"{split}_images"])
+        for split in SPLITS
+        if np.size(arrays.get(f"{split}_images", ()))
+    }
+    if not images:
+        raise PmaeError(f"{source} holds no image.")
+    counts = {split: len(part) for split, part in images.items()}
+    labels, classes = _labels(source, arrays, counts)
+    _, height, width, channels = next(iter(images.values())).shape
+    side, channels = shape.side(min(height, width)), shape.channels or channels
+    shape.check(counts.get("train", 0), channels, side)
+    masks = _masks(source, arrays, images, side)
+    fitted = [with_channels(source, fit_arrays(part, side), channels) for part in images.values()]
+    rows = np.split(np.arange(sum(counts.values())), np.cumsum(list(counts.values()))[:-1])
+    resized = f"Resized from {width}×{height} to {side}×{side} px."
+    return ImageSet(
+        name=name,
+        images=np.concatenate(fitted),
+        digests=np.array([pixel_digest(i) for part in images.values() for i in part], np.uint64),
+        splits=dict(zip(counts, rows, strict=True)),
+        labels=labels,
+        classes=classes,
+        masks=masks,
+        notes=() if (height, width) == (side, side) else (resized,),
+    )

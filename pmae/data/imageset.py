@@ -1,0 +1,123 @@
+"""`ImageSet`: a data set at the size that the model sees, however it was stored."""
+
+import dataclasses
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+SPLITS = ("train", "val", "test")
+HELD_OUT_SHARE = 0.1
+UNLABELLED = -1
+
+
+def pixel_digest(image: np.ndarray) -> int:
+    """A 64-bit hash of one image's pixels."""
+    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(image).data).digest()[:8], "little")
+
+
+@dataclass(frozen=True, eq=False)
+class ImageSet:
+    """Images in the source's order, and the rows that belong to each split.
+
+    A split lists its rows in the order of their digests. So nothing that follows from a split,
+    from the fingerprint to the batches, depends on the order of the source.
+    """
+
+    name: str
+    images: np.ndarray  # [N, S, S, C] from 0 to 255: uint8, or float32 for deeper images
+    digests: np.ndarray  # [N] `pixel_digest` of each image before it was resized
+    splits: dict[str, np.ndarray]
+    labels: np.ndarray | None = None  # [N] class indices or [N, classes] flags, or UNLABELLED
+    classes: tuple[str, ...] = ()
+    masks: np.ndarray | None = None  # [N, S, S] instance numbers, 0 for the background
+    paths: tuple[str, ...] | None = None
+    levels: tuple[float, float] | None = None  # the values of deep images that became 0 and 255
+    cut: tuple[str, ...] = ()  # the splits that were cut from train
+    notes: tuple[str, ...] = field(default=())  # what the user should know about the reading
+
+    def __post_init__(self) -> None:
+        ordered = {}
+        for split in SPLITS:
+            rows = np.asarray(self.splits.get(split, ()), dtype=np.int64)
+            ordered[split] = rows[np.lexsort(self._identities(rows).T[::-1])]
+        object.__setattr__(self, "splits", ordered)
+
+    def _identities(self, rows: np.ndarray) -> np.ndarray:
+        """Each row's digest and labels, side by side."""
+        columns = [self.digests[rows].astype("<u8").view("<i8")]
+        if self.labels is not None:
+            columns.append(self.labels[rows])
+        return np.column_stack(columns).astype("<i8")
+
+    @property
+    def size(self) -> int:
+        return int(self.images.shape[1])
+
+    @property
+    def channels(self) -> int:
+        return int(self.images.shape[3])
+
+    @property
+    def multilabel(self) -> bool:
+        return self.labels is not None and self.labels.ndim == 2
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Identifies the pixels, labels and splits, whatever the order of the rows."""
+        whole = hashlib.sha256()
+        for split, rows in self.splits.items():
+            whole.update(f"{split}:{len(rows)}".encode() + self._identities(rows).tobytes())
+        return whole.hexdigest()[:16]
+
+    def labelled(self, split: str) -> np.ndarray:
+        """The rows of `split` that have labels."""
+        rows = self.splits[split]
+        if self.labels is None:
+            return rows[:0]
+        known = self.labels[rows] != UNLABELLED
+        return rows[known.all(axis=1) if self.multilabel else known]
+
+    def limited(self, limit: int | None) -> "ImageSet":
+        """At most `limit` images of each split. The digests' order makes this a random sample."""
+        return dataclasses.replace(self, splits={s: r[:limit] for s, r in self.splits.items()})
+
+    def with_notes(self, *notes: str) -> "ImageSet":
+        return dataclasses.replace(self, notes=self.notes + notes)
+
+    def with_all_splits(self) -> "ImageSet":
+        """Cut each missing split from train: a tenth of each class, chosen by digest.
+
+        Copies of one image stay together, and a class keeps at least one image in train.
+        """
+        if self.labels is None:
+            return self
+        missing = [split for split in SPLITS[1:] if not len(self.labelled(split))]
+        rows = self.labelled("train")
+        strata = np.zeros(len(rows)) if self.multilabel else self.labels[rows]
+        by_class = [np.unique(self.digests[rows[strata == k]]) for k in np.unique(strata)]
+        splits, cut = dict(self.splits), []
+        for turn, split in enumerate(missing):
+            chosen = [self.digests[:0]]
+            for digests in by_class:
+                count = max(1, round(HELD_OUT_SHARE * len(digests)))
+                if (turn + 1) * count < len(digests):
+                    chosen.append(digests[turn * count : (turn + 1) * count])
+            held = np.isin(self.digests[splits["train"]], np.concatenate(chosen))
+            if held.any():
+                splits[split], splits["train"] = splits["train"][held], splits["train"][~held]
+                cut.append(split)
+        return dataclasses.replace(self, splits=splits, cut=tuple(cut))
+
+    def describe(self) -> dict[str, Any]:
+        """The `data` entry of a record."""
+        return {
+            "name": self.name,
+            "fingerprint": self.fingerprint,
+            "classes": list(self.classes),
+            **{split: len(rows) for split, rows in self.splits.items()},
+            "cut_from_train": list(self.cut),
+            "channels": self.channels,
+        }

@@ -1,0 +1,91 @@
+"""One image file to pixels. Pillow does the decoding."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+from torchvision.transforms import InterpolationMode
+
+from pmae.data.imageset import pixel_digest
+from pmae.data.resize import fit
+
+MOST_PIXELS = 80_000_000
+TOO_LARGE = f"over {MOST_PIXELS // 10**6} megapixels"
+MOST_INSTANCES = 255
+
+
+class Header(NamedTuple):
+    shorter_side: int
+    deep: bool  # grey with more than 8 bits
+    colour: bool
+    pages: int
+
+
+class Decoded(NamedTuple):
+    pixels: np.ndarray  # [S, S, 3] uint8, or [S, S, 1] float32 in a deep file's own units
+    digest: int
+    size: tuple[int, int]  # of the upright file
+    levels: tuple[float, float] | None  # a deep file's lowest and highest values
+
+
+def describe_failure(error: Exception) -> str:
+    if isinstance(error, Image.DecompressionBombError):
+        return TOO_LARGE
+    if isinstance(error, UnidentifiedImageError):
+        return "empty or not an image"
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def _open(path: Path) -> Image.Image:
+    image = Image.open(path)
+    if image.width * image.height > MOST_PIXELS:
+        image.close()
+        raise Image.DecompressionBombError
+    return image
+
+
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def read_header(path: Path) -> Header:
+    with _open(path) as image:
+        colour = Image.getmodebase(image.mode) != "L"
+        pages = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+        return Header(min(image.size), _is_deep(image), colour, pages)
+
+
+def read_image(path: Path, side: int) -> Decoded:
+    """The upright image at `side` pixels. Transparency and colour profiles are ignored."""
+    with _open(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        if not _is_deep(image):
+            rgb = image if image.mode == "RGB" else image.convert("RGB")
+            return Decoded(
+                np.asarray(fit(rgb, side)), pixel_digest(np.asarray(rgb)), rgb.size, None
+            )
+        values = np.asarray(image).astype(np.float32)
+        low, high = float(values.min()), float(values.max())
+        if not np.isfinite([low, high]).all():
+            raise ValueError("has pixels that are not numbers")
+        pixels = np.asarray(fit(Image.fromarray(values), side)).clip(low, high)
+        return Decoded(pixels[..., None], pixel_digest(values), image.size, (low, high))
+
+
+def read_mask(path: Path, side: int, image_size: tuple[int, int]) -> np.ndarray:
+    """A label image as instance numbers [S, S]. Each value or colour but 0 is one instance."""
+    with _open(path) as mask:
+        ImageOps.exif_transpose(mask, in_place=True)
+        if mask.size != tuple(image_size):
+            raise ValueError(
+                f"{mask.width}×{mask.height}, and its upright image is "
+                f"{image_size[0]}×{image_size[1]}"
+            )
+        plain = mask if len(mask.getbands()) == 1 else mask.convert("RGB")
+        values = np.asarray(fit(plain, side, InterpolationMode.NEAREST)).reshape(side * side, -1)
+    with_zero = np.vstack([np.zeros_like(values[:1]), values])
+    numbers = np.unique(with_zero, axis=0, return_inverse=True)[1].ravel()[1:]
+    if numbers.max() > MOST_INSTANCES:
+        raise ValueError(f"has over {MOST_INSTANCES} distinct values")
+    return numbers.reshape(side, side).astype(np.uint8)

@@ -1,0 +1,66 @@
+"""The rules by which every image reaches the model's size and channels."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from torchvision.transforms import InterpolationMode
+from torchvision.transforms.functional import center_crop, resize
+
+from pmae.errors import PmaeError
+
+LARGEST_DEFAULT_SIZE = 64
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What is asked of a reader. Whatever is unset follows the data."""
+
+    size: int | None = None
+    step: int = 8  # the side is a multiple of this
+    channels: int | None = None
+    levels: tuple[float, float] | None = None
+    # Called with (images, channels, side) as soon as they are roughly known, so that
+    # a size that cannot work is refused before the images are brought to it.
+    check: Callable[[int, int, int], None] = lambda images, channels, side: None
+
+    def side(self, own: int) -> int:
+        """The side for data whose own is `own`: whole steps, and at least two of them."""
+        wanted = self.size or min(own, LARGEST_DEFAULT_SIZE)
+        return self.step * max(2, math.ceil(wanted / self.step))
+
+
+def fit(
+    image: Image.Image, side: int, mode: InterpolationMode = InterpolationMode.BICUBIC
+) -> Image.Image:
+    """Resize the shorter side to `side` and keep the central square, as timm's transform does."""
+    return center_crop(resize(image, side, mode), side)
+
+
+def fit_arrays(
+    images: np.ndarray, side: int, mode: InterpolationMode = InterpolationMode.BICUBIC
+) -> np.ndarray:
+    """`fit` for images [N, H, W, C], with any number of channels."""
+    if images.shape[1:3] == (side, side):
+        return images
+    channels = images.shape[3]
+    fitted = np.empty((len(images), side, side, channels), images.dtype)
+    for image, out in zip(images, fitted, strict=True):
+        for plane in [slice(None)] if channels == 3 else range(channels):
+            out[..., plane] = np.asarray(fit(Image.fromarray(image[..., plane]), side, mode))
+    return fitted
+
+
+def with_channels(source: str, images: np.ndarray, channels: int) -> np.ndarray:
+    """Grey images [N, H, W, 1] as colour, or colour as grey."""
+    if images.shape[3] == channels:
+        return images
+    if (images.shape[3], channels) == (1, 3):
+        return images.repeat(3, axis=3)
+    if (images.shape[3], channels) == (3, 1):
+        grey = (images @ LUMA)[..., None]
+        return grey.round().astype(np.uint8) if images.dtype == np.uint8 else grey
+    raise PmaeError(f"{source} has images of {images.shape[3]} channels; {channels} are needed.")

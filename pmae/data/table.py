@@ -1,0 +1,131 @@
+"""A CSV table about a folder's files, as spreadsheets save it.
+
+The files themselves settle the table's form: the separator and the column of names are those
+under which the most files are found.
+"""
+
+import csv
+import io
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+
+from pmae.data.listing import SUFFIXES, composed, wrapper_depth
+from pmae.errors import PmaeError, some, unknown
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write
+SEPARATORS = ",;\t"
+MOST_BYTES = 200 * 10**6
+Row = tuple[int, list[str]]  # a line number, and its cells
+
+
+class FileFinder:
+    """Finds the files that a cell names: by path, name or stem, and failing that in any case."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self._tails: dict[str, list[int]] = defaultdict(list)
+        self._whole: dict[str, list[int]] = defaultdict(list)
+        depth = wrapper_depth(paths)
+        for row, path in enumerate(paths):
+            parts = composed(path).split("/")
+            for start in range(len(parts)):
+                tail = "/".join(parts[start:])
+                for key in {*self._keys(tail), *self._keys(os.path.splitext(tail)[0])}:
+                    self._tails[key].append(row)
+                    if start <= depth:
+                        self._whole[key].append(row)
+
+    @staticmethod
+    def _keys(name: str) -> tuple[str, str]:
+        # A spreadsheet turns the name 007 into 7 or 7.0. No file name holds a NUL.
+        return name, "\0" + re.sub(r"^0*(\d+)(\.0+)?$", r"\1", name).casefold()
+
+    def __call__(self, cell: str) -> list[int]:
+        parts = cell.replace("\\", "/").split("/")
+        # A longer path than ours, such as an absolute one, must end in all of a file's path.
+        for start in range(len(parts)):
+            for key in self._keys("/".join(parts[start:])):
+                if found := (self._whole if start else self._tails).get(key):
+                    return self._whole.get(key) or found
+        return []
+
+
+@dataclass
+class Table:
+    path: Path
+    header: list[str]  # the columns' names, or their numbers where the table has no header
+    rows: list[Row]
+    file_column: int
+
+    def column(self, name: str, setting: str) -> int:
+        """The column with this name, in any case."""
+        folded = [title.casefold() for title in self.header]
+        if name.strip().casefold() not in folded:
+            raise PmaeError(f"{self.path}: {unknown(setting, name, filter(None, self.header))}")
+        return folded.index(name.strip().casefold())
+
+
+def _read_text(path: Path) -> str:
+    if not path.is_file():
+        raise PmaeError(f"labels: {path.absolute()} is not a file. Give the path of a CSV table.")
+    if path.stat().st_size > MOST_BYTES:
+        raise PmaeError(f"{path} is over {MOST_BYTES // 10**6} MB. Keep the columns that matter.")
+    text = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1).best()
+    if text is None or "\0" in str(text):
+        raise PmaeError(f"{path} is not text that pmae reads. Save it as 'CSV UTF-8'.")
+    return composed(str(text)).lstrip("\ufeff")
+
+
+def _split(path: Path, text: str, separator: str) -> list[Row]:
+    """The rows that are not blank, all of one length."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise PmaeError(f"{path}, line {reader.line_num}: {error}. Close its quotes.") from error
+    width = max((len(cells) for _, cells in rows), default=0)
+    return [(line, cells + [""] * (width - len(cells))) for line, cells in rows if any(cells)]
+
+
+def _with_header(path: Path, rows: list[Row], column: int, find: FileFinder) -> Table:
+    """The header is the last full row above the data. Titles and notes may lie above it."""
+    first = next(i for i, (_, cells) in enumerate(rows) if find(cells[column]))
+    for above in reversed(range(first)):
+        cells = rows[above][1]
+        name = cells[column]
+        names_a_file = os.path.splitext(name)[1].lower() in SUFFIXES or re.search(r"\d", name)
+        if not names_a_file and any(cells[:column] + cells[column + 1 :]):
+            return Table(path, cells, [row for row in rows[above + 1 :] if row[1] != cells], column)
+    return Table(path, [str(number + 1) for number in range(len(rows[0][1]))], rows, column)
+
+
+def read_table(path: Path, find: FileFinder, file_column: str | None = None) -> Table:
+    text = _read_text(path)
+    candidates = []
+    for separator in SEPARATORS:
+        rows = _split(path, text, separator)
+        for column in range(len(rows[0][1]) if rows else 0):
+            found = [find(cells[column]) for _, cells in rows]
+            if files := {row for matches in found for row in matches[:1]}:
+                with_suffix = any(
+                    "." in row[1][column] for row, f in zip(rows, found, strict=True) if f
+                )
+                candidates.append(((len(files), with_suffix), rows, column, found))
+    if not candidates:
+        raise PmaeError(
+            f"No column of {path} names a file of the folder. It needs a column of file names and "
+            "one of labels, separated by commas, semicolons or tabs."
+        )
+    score, rows, column, found = max(candidates, key=lambda candidate: candidate[0])
+    table = _with_header(path, rows, column, find)
+    rivals = [c for s, r, c, f in candidates if s == score and r is rows and f != found]
+    if file_column:
+        table.file_column = table.column(file_column, "file_column")
+    elif rivals:
+        titles = some([repr(table.header[c]) for c in (column, *rivals)])
+        raise PmaeError(f"{path}: {titles} could each name the files. Pick one with --file-column.")
+    return table
