@@ -1,0 +1,56 @@
+"""Bases in which to hide components: fitted once, within a memory limit, and cached."""
+
+import numpy as np
+
+from pmae.bases.base import Basis
+from pmae.bases.pca import PCA
+from pmae.config import Config
+from pmae.errors import PmaeError
+from pmae.files import cache_folder, digest
+from pmae.preprocessing import Sample
+from pmae.tensorfile import read_tensors, write_tensors
+
+__all__ = ["BASES", "PCA", "Basis", "check_basis_fits", "obtain_basis"]
+
+FORMAT_VERSION = 1
+BASES: dict[str, type[Basis]] = {"pca": PCA}
+
+
+def check_basis_fits(config: Config, images: int, channels: int, size: int) -> None:
+    """Refuse a basis that would take more memory than allowed, and say what would not."""
+    if config.masking not in BASES:
+        return
+
+    def gigabytes(side: int, components: int | None) -> float:
+        dimensions = channels * side**2
+        return BASES[config.masking].bytes_to_fit(images, dimensions, components) / 1e9
+
+    needed = gigabytes(size, config.components)
+    if needed <= config.basis_memory:
+        return
+    remedies = []
+    sides = range(size, config.size_step, -config.size_step)
+    if side := next(
+        (s for s in sides if gigabytes(s, config.components) <= config.basis_memory), 0
+    ):
+        remedies.append(f"{config.masking} at image_size {side} or less")
+    if most := next((k for k in (512, 128) if gigabytes(size, k) <= config.basis_memory), 0):
+        remedies.append(f"{config.masking} with components {most}")
+    remedies.append("masking patch at any size")
+    raise PmaeError(
+        f"A {config.masking} basis for {images:,} images at image_size {size} needs "
+        f"{needed:.3g} GB, and basis_memory allows {config.basis_memory:g}. "
+        f"These fit: {'; '.join(remedies)}."
+    )
+
+
+def obtain_basis(name: str, sample: Sample, components: int | None = None) -> Basis:
+    """The basis of exactly these images, size and normalisation, from the cache or fitted now."""
+    images = digest(np.sort(sample.data.digests[sample.rows]).tolist())
+    key = digest([FORMAT_VERSION, images, sample.preprocessing.as_dict(), components])
+    path = cache_folder() / "bases" / f"{name}-{key}.safetensors"
+    if not path.exists():
+        fitted = BASES[name].fit(sample, components)
+        write_tensors(path, dict(fitted.named_buffers()), {"format_version": FORMAT_VERSION})
+    tensors, _ = read_tensors(path, FORMAT_VERSION)
+    return BASES[name](sample.shape, tensors).to(sample.device)

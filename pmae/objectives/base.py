@@ -1,0 +1,65 @@
+"""What every masking strategy offers to the training loop."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from pmae.batches import Batch
+from pmae.config import RANDOM_RATIOS, Config
+from pmae.model import Autoencoder
+from pmae.randomness import Draws
+
+Noise = dict[str, Tensor]
+
+
+class Outcome(NamedTuple):
+    loss: Tensor
+    hidden_share: Tensor  # [B]: of the patches, or of the data set's variance
+
+
+class Pictures(NamedTuple):
+    """Normalised images [B, C, S, S]. NaN marks a pixel that is absent."""
+
+    visible: Tensor
+    hidden: Tensor
+    reconstructed: Tensor  # takes nothing from the hidden part but the model's prediction
+
+
+def normalise_patches(patches: Tensor) -> Tensor:
+    """Give each patch [B, L, P] mean 0 and variance 1."""
+    centred = patches - patches.mean(dim=-1, keepdim=True)
+    variance = centred.square().sum(dim=-1, keepdim=True) / max(1, patches.shape[-1] - 1)
+    return centred * (variance + 1e-6).rsqrt()
+
+
+class Objective(nn.Module, ABC):
+    """Owns the model, how a batch becomes an input and a target, and the loss.
+
+    All randomness is drawn by `draw`, so `forward` is a pure function of its arguments.
+    """
+
+    needs_masks = False
+
+    def __init__(self, config: Config, channels: int) -> None:
+        super().__init__()
+        self.config = config
+        self.model = Autoencoder(config, channels)
+
+    def draw_ratio(self, draws: Draws) -> float:
+        """The share to hide in this batch."""
+        if isinstance(self.config.ratio, float):
+            return self.config.ratio
+        return float(draws.host.uniform(*RANDOM_RATIOS))
+
+    @abstractmethod
+    def draw(self, draws: Draws, count: int) -> Noise:
+        """The masks for `count` images: tensors with one row for each."""
+
+    @abstractmethod
+    def forward(self, batch: Batch, noise: Noise) -> Outcome:
+        """The loss on a batch of normalised images."""
+
+    @abstractmethod
+    def pictures(self, batch: Batch, noise: Noise) -> Pictures:
+        """What the model sees, what is hidden from it, and what it makes of them."""

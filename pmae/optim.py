@@ -1,0 +1,110 @@
+"""Optimisers and the learning-rate schedule."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pmae.config import Config
+
+BETAS = (0.9, 0.95)
+
+
+def schedule(progress: float, warmup: float) -> float:
+    """The rate's factor at `progress` in [0, 1]: a linear rise until `warmup`, then a cosine."""
+    if progress < warmup:
+        return progress / warmup
+    return 0.5 * (1 + math.cos(math.pi * (progress - warmup) / (1 - warmup)))
+
+
+def rate_factor(config: Config, step: int, steps: int) -> float:
+    """The factor on the peak rate at `step` of a run of `steps`."""
+    progress = (step + 0.5) / steps
+    if config.warmup_shape == "exponential" and progress < config.warmup:
+        # The released code's 10^(epoch - 40), where the warm-up has 40 epochs.
+        return float(10 ** (40 * (progress / config.warmup - 1)))
+    return schedule(progress, config.warmup)
+
+
+def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
+    """Push the singular values of wide matrices [n, rows, columns] towards 1.
+
+    Five Newton-Schulz steps, with the quintic of Jordan et al. (2024).
+    """
+    x = (matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)).to(dtype)
+    for _ in range(5):
+        gram = x @ x.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
+        x = torch.baddbmm(x, polynomial, x, beta=3.4445)
+    return x
+
+
+class Muon(torch.optim.Optimizer):
+    """Nesterov momentum whose update is orthogonalised, scaled to the size of AdamW's.
+
+    `torch.optim.Muon` does the same one matrix at a time, and always in bf16, which a CPU
+    without bf16 has to emulate. This one stacks the matrices of each shape.
+    """
+
+    def __init__(
+        self, params: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype
+    ) -> None:
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.95})
+        self.dtype = dtype
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            by_shape = defaultdict(list)
+            for weight in group["params"]:
+                state = self.state[weight]
+                if not state:
+                    state["momentum"] = torch.zeros_like(weight)
+                state["momentum"].lerp_(weight.grad, 1 - group["momentum"])
+                update = weight.grad.lerp(state["momentum"], group["momentum"])
+                pair = (weight.T, update.T) if len(weight) > weight.shape[1] else (weight, update)
+                by_shape[pair[0].shape].append(pair)
+            for (_, longer), pairs in by_shape.items():
+                weights, updates = zip(*pairs, strict=True)
+                directions = orthogonalise(torch.stack(updates), self.dtype)
+                for weight, direction in zip(weights, directions, strict=True):
+                    weight.mul_(1 - group["lr"] * group["weight_decay"])
+                    weight.add_(direction, alpha=-group["lr"] * 0.2 * math.sqrt(longer))
+
+
+def decays(name: str, weight: Tensor) -> bool:
+    """Whether weight decay applies: to matrices, and not to biases, norms or tokens."""
+    return weight.ndim > 1 and not name.endswith("_token")
+
+
+def build_optimisers(
+    model: nn.Module, config: Config, dtype: torch.dtype
+) -> list[torch.optim.Optimizer]:
+    """Fused AdamW, with Muon for the blocks' matrices if the config asks for it."""
+    assert config.lr is not None
+    matrices: list[Tensor] = []
+    decayed: dict[str, Any] = {"params": [], "weight_decay": config.weight_decay}
+    plain: dict[str, Any] = {"params": [], "weight_decay": 0.0}
+    for name, weight in model.named_parameters():
+        if not weight.requires_grad:
+            continue
+        if config.optimizer == "muon" and "blocks." in name and weight.ndim == 2:
+            matrices.append(weight)
+        else:
+            (decayed if decays(name, weight) else plain)["params"].append(weight)
+    optimisers: list[torch.optim.Optimizer] = [
+        torch.optim.AdamW([decayed, plain], lr=config.lr, betas=BETAS, fused=True)
+    ]
+    if matrices:
+        optimisers.append(Muon(matrices, config.muon_lr, config.weight_decay, dtype))
+    return optimisers
+
+
+def set_rates(optimisers: Iterable[torch.optim.Optimizer], factor: float) -> None:
+    """Set each group's rate to `factor` times the rate that it was built with."""
+    for optimiser in optimisers:
+        for group in optimiser.param_groups:
+            group["lr"] = factor * group.setdefault("peak_lr", group["lr"])
