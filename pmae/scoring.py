@@ -1,0 +1,162 @@
+"""The probes and the baselines of one encoder on one data set, as a record's entries."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pmae import probes
+from pmae.bases import obtain_basis
+from pmae.checks import check_features, check_overlap
+from pmae.config import POOLINGS, Config
+from pmae.console import say
+from pmae.data import ImageSet
+from pmae.features import extract_features
+from pmae.metrics import all_metrics, confusion
+from pmae.model import Encoder
+from pmae.preprocessing import Preprocessing, Sample
+from pmae.probes import Labelled, Probe
+from pmae.randomness import Stream, seeded
+
+CHECKED_IMAGES = 1000
+POOLING_WITHOUT_LABELS = "mean"
+Splits = dict[str, Labelled]
+
+
+def why_no_probes(data: ImageSet) -> str | None:
+    """The reason why no classifier can be fitted and scored on `data`, if there is one."""
+    if data.labels is None:
+        return "the images have no labels"
+    labels = data.labels[data.labelled("train")]
+    if not len(labels) or (labels == labels[0]).all():
+        return "the training images do not have two different labels"
+    if not len(data.labelled("val")):
+        return "no class has enough images to spare one for validation"
+    return None
+
+
+def labelled_samples(
+    data: ImageSet, preprocessing: Preprocessing, device: torch.device, score_test: bool
+) -> dict[str, tuple[Sample, Tensor]]:
+    """The labelled images of each split that is to be used, and their labels."""
+    assert data.labels is not None
+    splits = {split: data.labelled(split) for split in ("train", "val", "test")[: 2 + score_test]}
+    return {
+        split: (
+            Sample(data, rows, preprocessing, device),
+            torch.tensor(data.labels[rows]).to(device),
+        )
+        for split, rows in splits.items()
+        if len(rows)
+    }
+
+
+def score_entry(predictions: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Any]:
+    """`{val, test}`, and the same for each further metric. A split not scored is None."""
+    measured = {split: all_metrics(*pair) for split, pair in predictions.items()}
+    entry = {
+        metric: {split: measured.get(split, {}).get(metric) for split in ("val", "test")}
+        for metric in measured["val"]
+    }
+    return entry.pop("headline") | entry
+
+
+def _score(probe: Probe, splits: Splits) -> dict[str, Any]:
+    held_out = {name: part for name, part in splits.items() if name != "train"}
+    pairs = {name: (probe.predict(part.features), part.labels) for name, part in held_out.items()}
+    return score_entry(pairs) | probe.chosen
+
+
+def _encode(encoder: Encoder, samples: dict[str, tuple[Sample, Tensor]]) -> dict[str, Splits]:
+    features = {split: extract_features(encoder, sample) for split, (sample, _) in samples.items()}
+    return {
+        pooling: {s: Labelled(features[s][pooling], labels) for s, (_, labels) in samples.items()}
+        for pooling in POOLINGS
+    }
+
+
+def _better_pooling(config: Config, scores: dict[str, dict[str, Any]]) -> str:
+    if config.pooling != "auto":
+        return config.pooling
+    return max(scores, key=lambda pooling: scores[pooling]["val"] or 0)
+
+
+def _baselines(
+    config: Config, train: Sample, samples: dict[str, tuple[Sample, Tensor]]
+) -> dict[str, Any]:
+    """What can be had without pre-training. Each gets the same probe and choices as the encoder."""
+    classes = len(train.data.classes)
+
+    def linear(splits: Splits) -> dict[str, Any]:
+        return _score(probes.logistic(splits["train"], splits["val"], classes), splits)
+
+    basis = obtain_basis("pca", train, config.width)
+    pixels = {
+        split: Labelled(torch.cat([basis.transform(chunk) for chunk in sample.chunks()]), labels)
+        for split, (sample, labels) in samples.items()
+    }
+    with seeded(config.seed, Stream.WEIGHTS):
+        fresh = Encoder(config, train.data.channels)
+    untrained = {
+        pooling: linear(splits)
+        for pooling, splits in _encode(fresh, samples).items()
+        if config.pooling in (pooling, "auto")
+    }
+    pooling = _better_pooling(config, untrained)
+    return {
+        "majority": _score(probes.majority(pixels["train"], classes), pixels),
+        "pixels": linear(pixels),
+        "untrained": untrained[pooling] | {"pooling": pooling},
+    }
+
+
+def _probe(encoder: Encoder, config: Config, train: Sample) -> dict[str, Any]:
+    data, classes = train.data, len(train.data.classes)
+    samples = labelled_samples(data, train.preprocessing, train.device, config.score_test)
+    encoded = _encode(encoder, samples)
+    logistic = {p: probes.logistic(s["train"], s["val"], classes) for p, s in encoded.items()}
+    by_pooling = {
+        pooling: {
+            "linear": _score(logistic[pooling], s),
+            "linear_sgd": _score(probes.linear_sgd(s["train"], s["val"], classes, config.seed), s),
+        }
+        for pooling, s in encoded.items()
+    }
+    pooling = _better_pooling(config, {p: entry["linear"] for p, entry in by_pooling.items()})
+    splits = encoded[pooling]
+    mlp = probes.mlp(splits["train"], splits["val"], classes, config.seed, config.probe_epochs)
+    knn = probes.knn(splits["train"], splits["val"], classes)
+    reported = "test" if "test" in splits else "val"
+    features, labels = splits[reported]
+    return {
+        "metric": "auc" if data.multilabel else "accuracy",
+        "pooling": pooling,
+        "reported": {"split": reported, "images": len(labels)},
+        "scores": by_pooling[pooling] | {"mlp": _score(mlp, splits), "knn": _score(knn, splits)},
+        "scores_by_pooling": by_pooling,
+        "baselines": _baselines(config, train, samples),
+        "confusion": None
+        if data.multilabel
+        else confusion(logistic[pooling].predict(features), labels).tolist(),
+    }
+
+
+def score_encoder(
+    encoder: Encoder,
+    config: Config,
+    data: ImageSet,
+    preprocessing: Preprocessing,
+    device: torch.device,
+) -> dict[str, Any]:
+    """Probes, baselines and checks. Every choice is made on validation."""
+    used = data.limited(config.limit)
+    train = Sample(used, used.splits["train"], preprocessing, device)
+    if reason := why_no_probes(used):
+        pooling = POOLING_WITHOUT_LABELS if config.pooling == "auto" else config.pooling
+        entries = {"pooling": pooling, "scores": {}, "baselines": {}, "probes_skipped": reason}
+    else:
+        say("Fitting the probes and the baselines.")
+        entries = _probe(encoder, config, train)
+    some = Sample(used, train.rows[:CHECKED_IMAGES], preprocessing, device)
+    features = extract_features(encoder, some)[str(entries["pooling"])]
+    return entries | {"checks": check_features(features) | check_overlap(data)}
