@@ -1,0 +1,87 @@
+"""Checkpoints: weights, optimiser state and traces as tensors, and the rest as a JSON header.
+
+The schedule and every random draw are functions of the seed and the step, so those two numbers
+are their whole state.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from pmae.errors import PmaeError, some
+from pmae.tensorfile import read_tensors, write_tensors
+
+FORMAT_VERSION = 1
+
+
+def _named_weights(model: nn.Module, optimiser: Optimizer) -> list[str]:
+    """The names of the optimiser's weights, in the order that its state uses."""
+    names = {weight: name for name, weight in model.named_parameters()}
+    return [names[weight] for group in optimiser.param_groups for weight in group["params"]]
+
+
+def write_checkpoint(
+    path: Path,
+    header: dict[str, Any],
+    model: nn.Module,
+    optimisers: Sequence[Optimizer],
+    traces: dict[str, Tensor],
+) -> None:
+    tensors = {f"weights/{name}": weight for name, weight in model.state_dict().items()}
+    for optimiser in optimisers:
+        names = _named_weights(model, optimiser)
+        for index, state in optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser/{names[index]}/{key}": value for key, value in state.items()}
+    tensors |= {f"traces/{name}": trace for name, trace in traces.items()}
+    write_tensors(path, tensors, header | {"format_version": FORMAT_VERSION})
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    header: dict[str, Any]
+    tensors: dict[str, Tensor]
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        tensors, header = read_tensors(path, FORMAT_VERSION)
+        return cls(path, header, tensors)
+
+    def _under(self, prefix: str) -> dict[str, Tensor]:
+        return {k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)}
+
+    def load_weights(self, model: nn.Module, prefix: str = "") -> None:
+        """Fill `model` with the weights under `prefix`, which must be exactly its own."""
+        stored, wanted = self._under(f"weights/{prefix}"), model.state_dict()
+        problems = [f"{name} is missing" for name in wanted if name not in stored]
+        for name, weight in stored.items():
+            if name not in wanted:
+                problems.append(f"{name} has no place in the model")
+            elif weight.shape != wanted[name].shape:
+                problems.append(f"{name} is {list(weight.shape)}, not {list(wanted[name].shape)}")
+        if problems:
+            raise PmaeError(f"{self.path} does not fit the model: {some(problems, 3)}.")
+        model.load_state_dict(stored)
+
+    def restore(
+        self, model: nn.Module, optimisers: Sequence[Optimizer], traces: dict[str, Tensor]
+    ) -> None:
+        """Put everything back as it was when this checkpoint was written."""
+        self.load_weights(model)
+        states: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for key, value in self._under("optimiser/").items():
+            name, _, part = key.partition("/")
+            states[name][part] = value
+        for optimiser in optimisers if self.header["step"] else ():
+            names = _named_weights(model, optimiser)
+            if missing := [name for name in names if name not in states]:
+                raise PmaeError(f"{self.path} has no optimiser state for {some(missing, 3)}.")
+            state = {index: states[name] for index, name in enumerate(names)}
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+        for name, trace in traces.items():
+            trace.copy_(self.tensors[f"traces/{name}"])

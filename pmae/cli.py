@@ -1,0 +1,111 @@
+"""The `pmae` command. Its flags are made from the settings, which also validate them."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import pmae
+from pmae.config import Config, names_of_role
+from pmae.console import say
+from pmae.errors import PmaeError, unknown
+from pmae.recipe import Recipe
+from pmae.settings import Rule, rules
+from pmae.summary import summary
+
+READING = [name for name in names_of_role("data") if name != "dataset"]
+SCORING = ["dataset", *READING, *names_of_role("evaluation"), "device"]
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See '{self.prog} --help'.\n")
+
+
+def _add_settings(parser: argparse.ArgumentParser, kind: type, names: Sequence[str]) -> None:
+    known: Mapping[str, Rule] = rules(kind)
+    for name in names:
+        rule, flag = known[name], "--" + name.replace("_", "-")
+        if isinstance(getattr(kind, name), bool):
+            parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=rule.help)
+        else:
+            choices = f" ({', '.join(rule.choices)})" if rule.choices else ""
+            parser.add_argument(flag, metavar="X", help=rule.help + choices)
+
+
+def build_parser() -> tuple[Parser, dict[str, Parser]]:
+    parser = Parser(prog="pmae", description="Pre-train and probe small masked autoencoders.")
+    parser.add_argument("--version", action="version", version=f"pmae {pmae.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str, takes_run: bool = True) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            name,
+            help=purpose,
+            description=purpose,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        if takes_run:
+            sub.add_argument("run", metavar="RUN", help="the folder that pretrain wrote")
+        return sub
+
+    sub = command("pretrain", "pre-train an encoder and probe it, or resume doing so", False)
+    sub.add_argument("--out", required=True, metavar="RUN", help="the run's folder")
+    sub.add_argument("--overwrite", action="store_true", help="delete the run in that folder first")
+    _add_settings(sub, Config, list(rules(Config)))
+
+    sub = command("evaluate", "probe a run's encoder, on its own data or on another set")
+    _add_settings(sub, Config, SCORING)
+
+    sub = command("finetune", "train a run's whole encoder with labels")
+    _add_settings(sub, Config, [*SCORING, "precision"])
+    _add_settings(sub, Recipe, list(rules(Recipe)))
+
+    sub = command("embed", "write a vector for each image")
+    sub.add_argument("dataset", metavar="NAME_OR_PATH", help=rules(Config)["dataset"].help)
+    sub.add_argument("--out", required=True, metavar="FILE", help="an .npz or .csv file")
+    sub.add_argument("--split", metavar="S", help="train, val or test; unset, every image")
+    sub.add_argument("--batch-size", metavar="N", help="images at a time")
+    _add_settings(sub, Config, [*READING, "device"])
+
+    sub = command("export", "write the encoder as a folder that timm loads")
+    sub.add_argument("--out", required=True, metavar="FOLDER", help="the model's folder")
+    sub.add_argument("--overwrite", action="store_true", help="replace another model there")
+    return parser, commands.choices
+
+
+def _dispatch(command: str, arguments: dict[str, Any]) -> None:
+    if command == "pretrain":
+        # Mistakes in the settings are refused before PyTorch takes seconds to load.
+        Config(**{name: value for name, value in arguments.items() if name in rules(Config)})
+        run = pmae.pretrain(**arguments)
+        print(run)
+        say(f"Report: {run.report_path}")
+    elif command in ("evaluate", "finetune"):
+        print(summary(getattr(pmae, command)(**arguments)))
+    else:
+        getattr(pmae, command)(**arguments)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser, commands = build_parser()
+    namespace, extra = parser.parse_known_args(argv)
+    arguments = vars(namespace)
+    command = arguments.pop("command")
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        if extra:
+            flags = [flag for a in commands[command]._actions for flag in a.option_strings]
+            raise unknown("argument", extra[0], flags)
+        _dispatch(command, arguments)
+    except (PmaeError, OSError, MemoryError) as error:
+        print(f"pmae {command}: {error or 'Out of memory.'}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"pmae {command}: stopped. The same command takes it up again.", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0

@@ -1,0 +1,170 @@
+"""`finetune`: train a run's whole encoder with labels, by the recipe of Zhong et al. (2025)."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from timm.optim import param_groups_layer_decay
+from torch import Tensor, nn
+
+from pmae.augment import draw_boxes
+from pmae.batches import Batches
+from pmae.checkpoint import Checkpoint, write_checkpoint
+from pmae.config import Config
+from pmae.console import progress, say
+from pmae.device import autocast, compute_dtype, pick_device
+from pmae.evaluation import file_stem, labelled_data, score_run
+from pmae.exporting import why_not_timm, write_timm_folder
+from pmae.features import extract_features
+from pmae.files import digest
+from pmae.loop import check_finite
+from pmae.metrics import headline
+from pmae.model import TIMM_POOLING, Encoder, pool
+from pmae.optim import schedule, set_rates
+from pmae.preprocessing import Normaliser, Sample
+from pmae.probes import probabilities
+from pmae.randomness import Draws, Stream, seeded
+from pmae.recipe import Recipe
+from pmae.records import Record, evaluation_key, read_record, write_record
+from pmae.run import PathLike, Run, locked
+from pmae.scoring import labelled_samples, score_entry
+from pmae.settings import parse_settings, rules
+
+POOLING = "mean"  # as in MAE's fine-tuning
+TOKENS_IN_A_PASS = {"cpu": 2**12, "cuda": 2**17}  # a larger batch accumulates its gradient
+
+
+def mix(images: Tensor, targets: Tensor, weight: float) -> tuple[Tensor, Tensor]:
+    """Mixup: blend each image and its target with those of its neighbour in the batch."""
+    return images.roll(1, 0).lerp(images, weight), targets.roll(1, 0).lerp(targets, weight)
+
+
+def layerwise_optimiser(model: Encoder, recipe: Recipe) -> torch.optim.Optimizer:
+    """AdamW whose rate shrinks by `layer_decay` with each layer down from the head."""
+    groups = param_groups_layer_decay(
+        model, recipe.weight_decay, model.no_weight_decay(), layer_decay=recipe.layer_decay
+    )
+    for group in groups:
+        group["lr"] = recipe.base_lr * recipe.batch_size / 256 * group["lr_scale"]
+    return torch.optim.AdamW(groups, fused=True)
+
+
+class FineTuner:
+    """A classifier in training, and the best of its epochs on validation so far."""
+
+    def __init__(self, run: Run, config: Config, recipe: Recipe, train: Sample) -> None:
+        self.config, self.recipe, self.data, self.device = config, recipe, train.data, train.device
+
+        def classifier() -> Encoder:
+            with seeded(recipe.seed, Stream.FINETUNE):
+                model = Encoder(config, self.data.channels, recipe.drop_path)
+                run.checkpoint.load_weights(model, "model.encoder.")
+                model.reset_classifier(len(self.data.classes), TIMM_POOLING[POOLING])
+            for weight in model.head.parameters():
+                nn.init.zeros_(weight)
+            return model.to(self.device)
+
+        self.model, self.best = classifier(), classifier()
+        self.batches = Batches(self.data, train.rows, recipe.batch_size, recipe.seed, self.device)
+        self.optimiser = layerwise_optimiser(self.model, recipe)
+        self.normalise = Normaliser(train.preprocessing).to(self.device)
+        self.labels = torch.tensor(self.data.labels).to(self.device)
+        self.steps = recipe.epochs * self.batches.per_epoch
+        self.traces = {
+            "loss": torch.zeros(self.steps, device=self.device),
+            "val": torch.zeros(recipe.epochs, dtype=torch.float64),
+        }
+
+    def advance(self, step: int) -> None:
+        recipe, rows = self.recipe, self.batches.rows(step)
+        draws = Draws(recipe.seed, Stream.FINETUNE, step, self.device)
+        boxes = draw_boxes(draws, len(rows), recipe.crop_area, self.config.flip)
+        images = self.batches.fetch(rows).augmented(boxes, self.normalise).images
+        labels, multilabel = self.labels[rows], self.data.multilabel
+        targets = (labels if multilabel else F.one_hot(labels, len(self.data.classes))).float()
+        if recipe.mixup:
+            images, targets = mix(images, targets, draws.host.beta(recipe.mixup, recipe.mixup))
+        criterion = F.binary_cross_entropy_with_logits if multilabel else F.cross_entropy
+        count = max(1, TOKENS_IN_A_PASS[self.device.type] // (self.config.grid**2 + 1))
+        dtype = compute_dtype(self.device, self.config.precision)
+        self.model.train()
+        with seeded(recipe.seed, Stream.DROP_PATH, step):
+            for part, target in zip(images.split(count), targets.split(count), strict=True):
+                with autocast(self.device, dtype):
+                    logits = self.model.head(pool(self.model.encode(part), POOLING))
+                loss = criterion(logits.float(), target, reduction="sum") / len(rows)
+                loss.backward()
+                self.traces["loss"][step] += loss.detach()
+        set_rates([self.optimiser], schedule((step + 0.5) / self.steps, recipe.warmup))
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+
+    @torch.no_grad()
+    def predict(self, model: Encoder, sample: Sample) -> Tensor:
+        logits = model.head(extract_features(model, sample)[POOLING])
+        return probabilities(logits, self.data.multilabel)
+
+    def fit(self, val: Sample, val_labels: Tensor, path: Path) -> None:
+        """Train, from the checkpoint at `path` if there is one, and save after each epoch."""
+        both, done = nn.ModuleDict({"model": self.model, "best": self.best}), 0
+        if path.exists():
+            checkpoint = Checkpoint.read(path)
+            checkpoint.restore(both, [self.optimiser], self.traces)
+            done = checkpoint.header["step"]
+        with progress("Fine-tuning", self.steps, "step", done, lasting=True) as bar:
+            for step in range(done, self.steps):
+                self.advance(step)
+                bar.update()
+                epochs, within = divmod(step + 1, self.batches.per_epoch)
+                if within:
+                    continue
+                check_finite(self.traces["loss"][: step + 1], 0, self.model)
+                score = headline(self.predict(self.model, val), val_labels)
+                if score >= self.traces["val"].max():
+                    self.best.load_state_dict(self.model.state_dict())
+                self.traces["val"][epochs - 1] = score
+                bar.set_postfix(val=f"{score:.1f}", refresh=False)
+                write_checkpoint(path, {"step": step + 1}, both, [self.optimiser], self.traces)
+
+
+def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) -> Record:
+    """Fine-tune on `dataset`, or on the run's own data, and return the record.
+
+    `settings` are the fields of `Recipe`, and those that `evaluate` takes. The record, and the
+    classifier of the best epoch as a timm model, go to a folder under `RUN/finetune`. The same
+    call resumes, and returns a finished record as it is.
+    """
+    run = Run(run)
+    own = {name: settings.pop(name) for name in rules(Recipe) if name in settings}
+    recipe = Recipe(**parse_settings(Recipe, own))
+    config = run.configure(dataset, **settings)
+    data, device = labelled_data(run, config), pick_device(config.device)
+    key = digest([data.fingerprint, recipe.deciding()])
+    folder = run.finetune_folder / file_stem(data.name, key)
+    result = folder / f"result-{evaluation_key(config, data.fingerprint)}.json"
+    with locked(folder):
+        if result.exists():
+            say(f"{result} is finished.")
+            return read_record(result)
+        used = data.limited(config.limit)
+        samples = labelled_samples(used, run.preprocessing, device, config.score_test)
+        tuner = FineTuner(run, config, recipe, samples.pop("train")[0])
+        tuner.fit(*samples["val"], folder / "checkpoint.safetensors")
+        pairs = {name: (tuner.predict(tuner.best, s), y) for name, (s, y) in samples.items()}
+        curve = tuner.traces["val"]
+        record = score_run(run, config, data)
+        record["keys"]["finetune"] = key
+        record["scores"]["finetune"] = score_entry(pairs) | {
+            "epoch": len(curve) - int(curve.flip(0).argmax()),
+            "val_by_epoch": curve.tolist(),
+            "recipe": dataclasses.asdict(recipe),
+        }
+        if reason := why_not_timm(run.preprocessing):
+            say(f"The classifier is not written as a timm model: {reason}.")
+        else:
+            write_timm_folder(folder, tuner.best, config, run.preprocessing, POOLING, record)
+        record = write_record(result, record)
+    say(f"Wrote {folder}.")
+    return record

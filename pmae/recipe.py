@@ -1,0 +1,26 @@
+"""The settings of fine-tuning."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pmae.settings import setting
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are those of Zhong et al. (2025). Like `Config`'s, they are neutral values."""
+
+    epochs: int = setting(20, "passes over the labelled images", low=1, high=100_000)
+    batch_size: int = setting(1024, "images in a step", low=1)
+    base_lr: float = setting(1e-3, "AdamW's peak rate for 256 images", low=0, open_ends=True)
+    weight_decay: float = setting(0.05, "decoupled weight decay", low=0)
+    layer_decay: float = setting(0.75, "a layer's rate over the next one's", low=0.01, high=1)
+    drop_path: float = setting(0.1, "the chance of skipping the last block", low=0, high=0.9)
+    mixup: float = setting(0.8, "the parameter of mixup's beta distribution; 0 for none", low=0)
+    warmup: float = setting(0.25, "the share of the run spent warming up", low=0, high=0.9)
+    crop_area: float = setting(0.2, "the smallest crop, as a share of the image", low=0.01, high=1)
+    seed: int = setting(0, "decides the order, crops and mixing", low=0, high=2**32 - 1)
+
+    def deciding(self) -> dict[str, Any]:
+        """The values that are not neutral."""
+        return {name: v for name, v in asdict(self).items() if v != getattr(Recipe, name)}
