@@ -36,6 +36,7 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 def fused_attention_wins(device: torch.device, dtype: torch.dtype, tokens: int) -> bool:
     """Whether `scaled_dot_product_attention` trains faster than plain matrix products.
 
+    On a CPU the two are level in fp32, and plain products win in bf16 while the tokens are few.
     This is a rule and not a timing at start-up, so that a resumed run does the same arithmetic.
     """
     return device.type == "cuda" or dtype == torch.float32 or tokens > 256

@@ -3,17 +3,23 @@
 from typing import Any
 
 QUICK: dict[str, Any] = {
-    "width": 192,
-    "depth": 3,
+    "patch_size": None,  # 8×8 patches at any image size, so the cost hardly depends on the size
+    "width": 128,
+    "depth": 2,
+    "heads": 4,
+    "decoder_width": 64,
     "decoder_depth": 1,
+    "decoder_heads": 2,
     "target": "components",
     "mask_per": "image",
     "components": 512,
+    "crop_area": 0.6,
     "optimizer": "muon",
-    "lr": 1e-3,
-    "batch_size": 128,
+    "lr": 3e-3,
+    "muon_lr": 1e-2,
+    "batch_size": 64,
     "epochs": None,
-    "budget": 60_000,
+    "budget": 23_000,
     "warmup": 0.1,
     "clip_grad": 1.0,
     "pooling": "auto",
@@ -25,11 +31,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "smoke": QUICK
     | {
         "limit": 256,
+        "patch_size": 8,
         "width": 48,
-        "depth": 2,
         "decoder_width": 48,
         "components": 64,
-        "batch_size": 64,
         "epochs": 2,
         "probe_epochs": 10,
     },

@@ -16,7 +16,7 @@ from pmae.metrics import headline
 from pmae.optim import schedule, set_rates
 from pmae.randomness import Stream, seeded
 
-STRENGTHS = (0.01, 0.1, 1.0, 10.0)  # scikit-learn's C
+STRENGTHS = (0.01, 0.1, 1.0, 10.0, 100.0)  # scikit-learn's C
 NEIGHBOURS = range(2, 21)
 BATCH_SIZE = 512
 MLP_WIDTH = 192

@@ -19,8 +19,9 @@ VERSION = 1
 LARGEST_SIZE = 128
 COUNTS = {"train": 10_000, "val": 1_000, "test": 2_000}
 PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "immunohistochemistry")
-# Three places apart are complementary. They average to the backgrounds' grey, so that on average
-# over colours a shape leaves no trace in the pixels.
+MEAN_COLOUR = np.array([156, 116, 95])  # of the photographs, roughly
+# Three places apart are complementary. They average to the backgrounds' mean, a grey, so that on
+# average over colours a shape leaves no trace in the pixels.
 COLOURS = np.array(
     [[235, 20, 20], [235, 235, 20], [20, 235, 20], [20, 235, 235], [20, 20, 235], [235, 20, 235]],
     dtype=np.float32,
@@ -86,8 +87,7 @@ def generate(count: int, size: int, seed: int) -> dict[str, np.ndarray]:
     """`images` [N, S, S, 3], `labels` [N, 1] and instance `masks` [N, S, S]."""
     rng = np.random.default_rng([VERSION, seed])
     backgrounds = cut_squares(photographs(), count, size, rng, [max(1, 128 // size)])
-    means = backgrounds.sum(axis=(1, 2), keepdims=True, dtype=np.int64) // size**2
-    images = (127.5 + 0.5 * (backgrounds - means)).astype(np.float32)
+    images = 127.5 + 0.9 * (backgrounds - MEAN_COLOUR).astype(np.float32)
     masks = np.zeros((count, size, size), np.uint8)
 
     shapes = rng.permutation(count) % len(SHAPES)
@@ -107,7 +107,7 @@ def generate(count: int, size: int, seed: int) -> dict[str, np.ndarray]:
         _paint(images, masks, instance, kinds, tints, places, rng.uniform(0.07, 0.09, count))
     _paint(images, masks, 1, shapes, colours, 0.5 + offsets, radii)
     _paint(images, masks, 2, shapes, (colours + 3) % len(COLOURS), 0.5 - offsets, radii)
-    return {"images": images.round().astype(np.uint8), "labels": shapes[:, None], "masks": masks}
+    return {"images": images.round().clip(0, 255).astype(np.uint8), "labels": shapes[:, None], "masks": masks}
 
 
 def scenes(size: int) -> dict[str, np.ndarray]:
