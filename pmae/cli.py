@@ -53,7 +53,9 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
 
     sub = command("pretrain", "pre-train an encoder and probe it, or resume doing so", False)
     sub.add_argument("--out", required=True, metavar="RUN", help="the run's folder")
-    sub.add_argument("--overwrite", action="store_true", help="delete the run in that folder first")
+    sub.add_argument(
+        "--overwrite", action="store_true", help="replace a finished or different run there"
+    )
     _add_settings(sub, Config, list(rules(Config)))
 
     sub = command("evaluate", "probe a run's encoder, on its own data or on another set")
@@ -101,7 +103,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise unknown("argument", extra[0], flags)
         _dispatch(command, arguments)
     except (PmaeError, OSError, MemoryError) as error:
-        print(f"pmae {command}: {error or 'Out of memory.'}", file=sys.stderr)
+        print(f"pmae {command}: {str(error) or 'Out of memory.'}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(f"pmae {command}: stopped. The same command takes it up again.", file=sys.stderr)

@@ -98,6 +98,14 @@ def _check_same(run: Run, planned: Plan) -> None:
     raise PmaeError(f"{run.folder} holds a run with another config: {differs}.\n{remedy}")
 
 
+def _interrupted(run: Run, planned: Plan) -> bool:
+    """Whether `run` is an unfinished `planned`, which a command resumes even if it overwrites."""
+    try:
+        return not run.finished and Run(run).checkpoint.header["keys"] == planned.keys
+    except PmaeError:
+        return False
+
+
 def _announce(planned: Plan, trainer: Trainer) -> None:
     data, config = planned.data, planned.config
     counts = ", ".join(
@@ -160,7 +168,7 @@ def execute(planned: Plan, out: PathLike, overwrite: bool = False) -> Run:
             f"init_from and out are both {run.folder}. Give the new run its own folder."
         )
     with locked(run.folder):
-        if overwrite:
+        if overwrite and not _interrupted(run, planned):
             run.clear()
         _check_same(run, planned)
         if run.finished:

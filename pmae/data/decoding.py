@@ -2,9 +2,11 @@
 
 import os
 import statistics
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -113,12 +115,12 @@ def _decode(root: Path, paths: list[str], side: int, skip_bad: bool, target: Pat
     return index
 
 
-def _stamp(path: Path) -> tuple[int, int]:
+def _stamp(path: Path) -> tuple[int, int, int]:
     try:
         status = path.stat()
     except OSError:
-        return 0, 0  # decoding will name it
-    return status.st_size, status.st_mtime_ns
+        return 0, 0, 0  # decoding will name it
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _own_side(files: list[Path]) -> int:
@@ -147,6 +149,15 @@ def _converted(
     return np.memmap(path, raw.dtype, "r", shape=(*raw.shape[:3], channels))
 
 
+def _tidy(folder: Path, key: str) -> None:
+    """Delete the copies of a folder's earlier contents, and what killed processes left."""
+    for path in folder.iterdir():
+        with suppress(OSError):
+            being_written = path.suffix == ".partial" and time.time() - path.stat().st_mtime < 60
+            if not (path.name.startswith(key) or being_written):
+                path.unlink()
+
+
 def decode_files(
     root: Path, paths: list[str], shape: Shape, skip_bad: bool
 ) -> tuple[np.ndarray, Index, tuple[float, float] | None]:
@@ -160,9 +171,7 @@ def decode_files(
     pixels, listed = folder / f"{key}.bin", folder / f"{key}.json"
     if not (listed.exists() and pixels.exists()):
         write_json(listed, asdict(_decode(root, paths, side, skip_bad, pixels)))
-        for outdated in folder.glob("[!.]*"):
-            if not outdated.name.startswith(key):
-                outdated.unlink(missing_ok=True)
+        _tidy(folder, key)
     index = Index(**read_json(listed, FORMAT_VERSION))
     if not index.digests:
         raise _refuse(root, index.problems, "No image is left. Replace them.")

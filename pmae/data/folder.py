@@ -35,7 +35,8 @@ def _read_masks(folder: Path, paths: list[str], index: Index, side: int) -> np.n
     pairs = [(row, by_name[name]) for row, name in enumerate(names(paths)) if name in by_name]
     if not pairs:
         raise PmaeError(
-            f"No file in {folder} is named as an image is. Name each mask as its image."
+            f"No file in {folder} is named as an image is. Name each mask as its image, or give "
+            "the images' own folder as the dataset."
         )
     masks, problems = np.zeros((len(paths), side, side), np.uint8), []
     read = in_parallel(

@@ -51,7 +51,8 @@ def find_images(root: Path) -> tuple[list[str], list[str]]:
             loops = (here / name).is_symlink() and any(
                 (here / name).samefile(above) for above in (here, *here.parents)
             )
-            if name.startswith(".") or name in CLUTTER or loops:
+            annotates = name == "masks" and "images" in subfolders
+            if name.startswith(".") or name in CLUTTER or loops or annotates:
                 subfolders.remove(name)
                 skipped.append(f"{prefix}{name}/")
         for name in files:

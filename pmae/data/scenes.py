@@ -107,7 +107,11 @@ def generate(count: int, size: int, seed: int) -> dict[str, np.ndarray]:
         _paint(images, masks, instance, kinds, tints, places, rng.uniform(0.07, 0.09, count))
     _paint(images, masks, 1, shapes, colours, 0.5 + offsets, radii)
     _paint(images, masks, 2, shapes, (colours + 3) % len(COLOURS), 0.5 - offsets, radii)
-    return {"images": images.round().clip(0, 255).astype(np.uint8), "labels": shapes[:, None], "masks": masks}
+    return {
+        "images": images.round().clip(0, 255).astype(np.uint8),
+        "labels": shapes[:, None],
+        "masks": masks,
+    }
 
 
 def scenes(size: int) -> dict[str, np.ndarray]:
