@@ -1,0 +1,58 @@
+import os
+import socket
+from pathlib import Path
+
+import pytest
+from helpers import TINY, arrays, save
+
+import pmae
+import pmae.report
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated(tmp_path_factory):
+    """No test reads the user's data or cache, or reaches beyond this machine."""
+    lookup = socket.getaddrinfo
+
+    def loopback_only(host, *args, **kwargs):
+        assert host in ("127.0.0.1", "localhost"), f"a test tried to reach {host}"
+        return lookup(host, *args, **kwargs)
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("PMAE_QUIET", "PMAE_RETRAIN", "PMAE_PUBLISH", "PMAE_RESULTS"):
+            patch.delenv(name, raising=False)
+        for name in ("PMAE_CACHE", "PMAE_DATA", "PMAE_RUNS"):
+            patch.setenv(name, str(tmp_path_factory.mktemp(name)))
+        patch.setenv("no_proxy", "*")
+        patch.setattr(socket, "getaddrinfo", loopback_only)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _no_report(request, monkeypatch):
+    """Drawing a report takes longer than a tiny run, so only the tests marked for it do."""
+    if not request.node.get_closest_marker("report"):
+        monkeypatch.setattr(pmae.report, "write_report", lambda *args: None)
+
+
+@pytest.fixture(scope="session")
+def npz(tmp_path_factory):
+    return save(tmp_path_factory.mktemp("data") / "stripes.npz", arrays())
+
+
+@pytest.fixture(scope="session")
+def run(npz, tmp_path_factory):
+    """A finished run, which tests must not change."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pmae.report, "write_report", lambda *args: None)
+        return pmae.pretrain(npz, out=tmp_path_factory.mktemp("run"), **TINY)
+
+
+@pytest.fixture(scope="session")
+def real():
+    """The folder of real images: see the manual's page on installing."""
+    if not os.environ.get("PMAE_TEST_DATA"):
+        pytest.skip("PMAE_TEST_DATA is not set")
+    return Path(os.environ["PMAE_TEST_DATA"])

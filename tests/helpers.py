@@ -1,0 +1,91 @@
+"""Small synthetic inputs, and shorthands."""
+
+import numpy as np
+import torch
+from PIL import Image
+
+from pmae.cli import main
+from pmae.config import Config
+from pmae.data import Shape, load_dataset
+from pmae.data.arrays import from_arrays
+from pmae.preprocessing import Preprocessing, Sample
+
+CPU = torch.device("cpu")
+TINY = {"preset": "smoke", "width": 24, "decoder_width": 24, "depth": 1, "probe_epochs": 2}
+TINY_FLAGS = [word for k, v in TINY.items() for word in ("--" + k.replace("_", "-"), str(v))]
+
+
+def stripes(labels, size=16, channels=3, seed=0):
+    """Noisy images whose stripes have a frequency that gives the class."""
+    rng = np.random.default_rng(seed)
+    waves = np.sin(np.arange(size) * (1 + np.asarray(labels))[:, None] * 6 / size)
+    noise = rng.normal(size=(len(labels), size, size, channels))
+    return (128 + 50 * waves[:, None, :, None] + 25 * noise).clip(0, 255).astype(np.uint8)
+
+
+def arrays(counts=(90, 30, 30), classes=3, **shape):
+    result = {}
+    for seed, (split, count) in enumerate(zip(("train", "val", "test"), counts, strict=False)):
+        labels = np.arange(count) % classes
+        result[f"{split}_images"] = stripes(labels, seed=seed, **shape)
+        result[f"{split}_labels"] = labels[:, None]
+    return result
+
+
+def save(path, content):
+    np.savez(path, **content)
+    return path
+
+
+def put(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels).save(path, **options)
+    return path
+
+
+def class_folders(root, classes=("cat", "dog"), each=10, seed=0, flat=False, **shape):
+    """Write CLASS/N.png, or N.png if `flat`, and return each file's class."""
+    labels = np.repeat(np.arange(len(classes)), each)
+    written = {}
+    for index, pixels in enumerate(stripes(labels, seed=seed, **shape)):
+        name = classes[labels[index]]
+        path = f"img{index:03}.png" if flat else f"{name}/img{index:03}.png"
+        put(root / path, pixels.squeeze())
+        written[path] = name
+    return written
+
+
+def load(dataset, **settings):
+    return load_dataset(Config(dataset=dataset, **settings))
+
+
+def named_labels(data):
+    """Each path's class, or None."""
+    pairs = zip(data.paths, data.labels, strict=True)
+    return {path: data.classes[label] if label >= 0 else None for path, label in pairs}
+
+
+def sample_of(images, normalise="channel", size=None):
+    data = from_arrays("test", {"train_images": images}, Shape(size))
+    return Sample(data, data.splits["train"], Preprocessing.fit(data, normalise), CPU)
+
+
+def everything(sample):
+    return torch.cat(list(sample.chunks()))
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def cli(*words):
+    return main([str(word) for word in words])
+
+
+def refused(capsys, *words):
+    """Run a command that must be refused in a line or two, and return what it said."""
+    capsys.readouterr()
+    assert cli(*words) == 1
+    message = capsys.readouterr().err
+    assert 1 <= len(message.splitlines()) <= 2, message
+    return message

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+import sklearn.decomposition
+import torch
+from helpers import everything, refused, sample_of, stripes
+
+from pmae.bases import PCA, obtain_basis
+from pmae.objectives.components import split
+
+
+def smooth(count, size=16, seed=0):
+    """Images with a falling spectrum, as photographs have."""
+    noise = np.random.default_rng(seed).normal(size=(count, size, size, 3))
+    field = noise.cumsum(axis=1).cumsum(axis=2) + noise.mean(axis=3, keepdims=True)
+    return (128 + 30 * field / field.std()).clip(0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("count", "components"), [(1500, None), (200, None), (1500, 40)], ids=["DxD", "NxN", "iterated"]
+)
+def test_pca_agrees_with_scikit_learn(count, components):
+    sample = sample_of(smooth(count))
+    basis = PCA.fit(sample, components)
+    theirs = sklearn.decomposition.PCA(svd_solver="full").fit(
+        everything(sample).flatten(1).double()
+    )
+    kept = len(basis.variances)
+    assert kept == (components or min(count - 1, 768))
+    np.testing.assert_allclose(basis.variances, theirs.explained_variance_[:kept], 1e-2, 1e-4)
+    np.testing.assert_allclose(basis.shares[:20], theirs.explained_variance_ratio_[:20], 1e-3)
+    cosines = np.abs((basis.vectors[:20].numpy() * theirs.components_[:20]).sum(axis=1))
+    assert cosines.min() > 0.999
+
+
+def constant_border():
+    images = smooth(900)
+    images[:, :4] = 0
+    return images
+
+
+HARD = {
+    "fewer images than dimensions": lambda: smooth(20),
+    "nearly as many images as dimensions": lambda: smooth(760),
+    "two images": lambda: smooth(2),
+    "copies": lambda: np.tile(smooth(10), (5, 1, 1, 1)),
+    "constant pixels": constant_border,
+    "grey in three channels": lambda: smooth(900)[..., :1].repeat(3, axis=3),
+    "five channels": lambda: stripes(np.arange(50) % 3, channels=5),
+}
+
+
+@pytest.mark.parametrize("case", HARD)
+@pytest.mark.parametrize("normalise", ["channel", "pixel"])
+@pytest.mark.parametrize("components", [None, 8])
+def test_the_parts_are_orthogonal_and_add_up_to_any_image(case, normalise, components):
+    sample = sample_of(HARD[case](), normalise)
+    basis = PCA.fit(sample, components)
+    count = len(basis.variances)
+    assert (basis.variances > 0).all() and basis.shares.sum() < 1.001
+    torch.testing.assert_close(basis.vectors @ basis.vectors.T, torch.eye(count), atol=1e-4, rtol=0)
+    generator = torch.Generator().manual_seed(0)
+    images = torch.randn(6, *sample.shape, generator=generator)  # far outside the fitted span
+    mask = torch.rand(6, count, generator=generator) < 0.5
+    mask[:, 0] = True
+    visible, hidden, _ = split(basis, images, mask)
+    torch.testing.assert_close(visible + hidden, images)
+    assert (hidden.flatten(1).norm(dim=1) > 0).all()
+    assert (visible * hidden).flatten(1).sum(dim=1).abs().max() < 1e-2
+    assert (basis.transform(visible) * mask).abs().max() < 1e-3
+
+
+def test_a_basis_is_cached_for_its_images_size_and_normalisation_alone(monkeypatch):
+    fits, fit = [], PCA.fit
+    monkeypatch.setattr(PCA, "fit", lambda *args: fits.append(1) or fit(*args))
+    images = smooth(40, seed=7)
+    first = obtain_basis("pca", sample_of(images))
+    again = obtain_basis("pca", sample_of(images[::-1].copy()))
+    assert len(fits) == 1 and torch.equal(first.vectors, again.vectors)
+    edited = images.copy()
+    edited[0, 0, 0, 0] ^= 1
+    obtain_basis("pca", sample_of(edited))
+    obtain_basis("pca", sample_of(images, "pixel"))
+    obtain_basis("pca", sample_of(images), components=5)
+    obtain_basis("pca", sample_of(images, size=24))
+    assert len(fits) == 5
+
+
+def test_a_basis_too_large_is_refused_before_any_image_is_resized(
+    capsys, tmp_path, npz, monkeypatch
+):
+    monkeypatch.setattr("pmae.data.arrays.fit_arrays", None)
+    flags = ["--preset", "paper", "--image-size", 1024, "--basis-memory", 1]
+    message = refused(capsys, "pretrain", "--dataset", npz, "--out", tmp_path / "run", *flags)
+    assert "pca at image_size 552 or less" in message and "masking patch" in message
+    assert not (tmp_path / "run").exists()

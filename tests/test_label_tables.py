@@ -1,0 +1,145 @@
+import unicodedata
+
+import pytest
+from helpers import class_folders, load, named_labels, put, stripes
+
+from pmae import PmaeError
+
+CLASSES = ("NA", "bénin", "cell, large")
+
+
+@pytest.fixture(scope="module")
+def flat(tmp_path_factory):
+    root = tmp_path_factory.mktemp("tables")
+    class_folders(root / "classes", CLASSES, each=4)
+    return root / "flat", class_folders(root / "flat", CLASSES, each=4, flat=True)
+
+
+def read(flat, tmp_path, content, **settings):
+    path = tmp_path / "labels.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load(flat[0], labels=path, **settings)
+
+
+def text(flat, header="file,label", row='{name},"{label}"', end="\n"):
+    rows = [
+        row.format(name=name, stem=name[:-4], upper=name.upper(), label=label, index=index)
+        for index, (name, label) in enumerate(flat[1].items())
+    ]
+    return end.join([header, *rows]) + end
+
+
+FORMS = {
+    "clean": text,
+    "byte order mark": lambda f: text(f, end="\r\n").encode("utf-8-sig"),
+    "windows": lambda f: text(f, "Datei;Klasse", "{name};{label}", "\r\n").encode("cp1252"),
+    "unicode text": lambda f: text(f, "file\tlabel", "{name}\t{label}", "\r\n").encode("utf-16"),
+    "old mac": lambda f: text(f, end="\r"),
+    "decomposed": lambda f: unicodedata.normalize("NFD", text(f)),
+    "sep line": lambda f: text(f, "sep=;\nfile;label", "{name};{label}"),
+    "title": lambda f: text(f, "Study 12,\nExported,today\n,\nfile,label") + ",\n\n",
+    "no header": lambda f: text(f, ""),
+    "spaces": lambda f: text(f, " File , Label ", ' {name} , "{label} "'),
+    "empty columns": lambda f: text(f, ",file,label,,", ',{name},"{label}",,'),
+    "index column": lambda f: text(f, ",image,kind", '{index},{name},"{label}"'),
+    "more columns": lambda f: text(f, "dx,age,image_id", '"{label}",{index},{stem}'),
+    "other case": lambda f: text(f, row='{upper},"{label}"'),
+    "windows paths": lambda f: text(f, row='C:\\scans\\flat\\{name},"{label}"'),
+    "pasted twice": lambda f: text(f) + text(f),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_table_gives_the_result_of_class_folders(form, flat, tmp_path):
+    data = read(flat, tmp_path, FORMS[form](flat))
+    assert named_labels(data) == flat[1] and len(data.notes) == 1
+    assert data.fingerprint == load(flat[0].parent / "classes").fingerprint
+
+
+@pytest.mark.parametrize("name", ["é", "ß", "白血球", "доброкачественная", "µm ±", "=1+1"])
+def test_utf8_is_never_taken_for_another_encoding(name, flat, tmp_path):
+    data = read(flat, tmp_path, f"file,label\nimg000.png,{name}\nimg001.png,x\n")
+    assert set(data.classes) == {name, "x"}
+
+
+def test_unmatched_names_and_files_are_reported(flat, tmp_path):
+    content = (
+        text(flat).replace("img000.png", "img999.png").replace('img001.png,"NA"', "img001.png,")
+    )
+    data = read(flat, tmp_path, content)
+    assert named_labels(data) == flat[1] | {"img000.png": None, "img001.png": None}
+    notes = " ".join(data.notes)
+    assert "no file (1): img999.png" in notes and "no row in the table (1): img000.png" in notes
+
+
+@pytest.mark.parametrize("second", ["-,years,-", "Zoe,41,benign"])
+def test_units_or_a_missing_file_below_the_header_are_not_the_header(second, flat, tmp_path):
+    data = read(flat, tmp_path, text(flat, f"image,age,dx\n{second}", '{stem},7,"{label}"'))
+    assert named_labels(data) == flat[1] and "no file (1)" in data.notes[1]
+
+
+def test_numbers_that_a_spreadsheet_rewrote(tmp_path):
+    for index, pixels in enumerate(stripes([0, 1, 0])):
+        put(tmp_path / "set" / f"{index:03}.png", pixels)
+    data = read([tmp_path / "set"], tmp_path, "label,id\n1.0,0\n0,1\n1,2.0\n")
+    assert named_labels(data) == {"000.png": "1", "001.png": "0", "002.png": "1"}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "file,a,b\nimg000.png,1,1\nimg001.png,0,TRUE\nimg002.png,1.0,\n",
+        "file,findings\nimg000.png,b | a\nimg001.png,b\nimg002.png,a\n",
+    ],
+)
+def test_several_labels_for_an_image(content, flat, tmp_path):
+    data = read(flat, tmp_path, content)
+    assert data.classes == ("a", "b")
+    assert data.labels[:4].tolist() == [[1, 1], [0, 1], [1, 0], [-1, -1]]
+
+
+def test_a_split_column_keeps_the_users_splits(flat, tmp_path):
+    content = text(flat, "file,label,Split", '{name},"{label}",train')
+    content = content.replace('0.png,"NA",train', '0.png,"NA",Test').replace(
+        '1.png,"NA",train', '1.png,"NA",valid'
+    )
+    data = read(flat, tmp_path, content)
+    assert (data.splits["test"].tolist(), data.splits["val"].tolist(), data.cut) == ([0], [1], ())
+
+
+def test_the_label_column_can_be_named(flat, tmp_path):
+    content = text(flat, "file,site,type", '{name},arm,"{label}"')
+    with pytest.raises(PmaeError, match=r"'site', 'type'.*--label-column"):
+        read(flat, tmp_path, content)
+    assert named_labels(read(flat, tmp_path, content, label_column="Type")) == flat[1]
+    with pytest.raises(PmaeError, match="Valid: file, site, type"):
+        read(flat, tmp_path, content, label_column="kind")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "No column"),
+        ("file,label\nother.png,a\n", "No column"),
+        ("file\nimg000.png\n", "no labels"),
+        ("file,label\nimg000.png,a\nimg000.png,b\n", "line 3: 'img000.png' has another label"),
+        ("file,label\nimg000.png,Benign\nimg001.png,benign\n", "'Benign' and 'benign'"),
+        ("file,label\nimg000.png,a\nimg001.png,cell, large\n", "line 3 has more cells"),
+        ('file,label\nimg000.png,"a\nimg001.png,b\nimg002.png,c\n', "quote"),
+        ("file,label,split\nimg000.png,a,holdout\n", "'holdout' is not train"),
+        ("a,b,label\nimg000.png,img001.png,x\n", "--file-column"),
+        (b"PK\3\4\x14\0\6\0\x08\0\0\0!\0\x81\x8d\xff", "CSV UTF-8"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_its_cause(content, words, flat, tmp_path):
+    with pytest.raises(PmaeError, match=words):
+        read(flat, tmp_path, content)
+
+
+def test_a_name_that_two_files_share_needs_its_path(tmp_path):
+    for name, pixels in zip(("a/1.png", "b/1.png"), stripes([0, 1]), strict=True):
+        put(tmp_path / "set" / name, pixels)
+    with pytest.raises(PmaeError, match=r"could be a/1\.png, b/1\.png"):
+        read([tmp_path / "set"], tmp_path, "file,label\n1.png,x\n")
+    data = read([tmp_path / "set"], tmp_path, "file,label\nb/1.png,x\nc/1.png,y\n")
+    assert named_labels(data) == {"a/1.png": None, "b/1.png": "x"}
