@@ -56,7 +56,7 @@ class Config:
     masking: str = setting("pca", "what to hide", choices=MASKINGS)
     ratio: float | str | None = setting(
         None,
-        "the hidden share of patches or of variance; unset, 0.75 for patches, else the preset's",
+        "the hidden share of the variance, or of the patches (0.75 unless given), or a fresh draw",
         choices=("random",),
         low=0,
         high=1,

@@ -119,6 +119,8 @@ def apply_table(
     used = some([repr(table.header[column]) for column in columns])
     listing.notes.append(f"Labels for {len(known):,} files come from column {used} of {path.name}.")
     if absent:
-        listing.notes.append(f"{len(absent):,} names in the table have no file: {some(absent)}.")
+        listing.notes.append(f"Names in the table with no file ({len(absent):,}): {some(absent)}.")
     if unlisted := [name for row, name in enumerate(listing.paths) if row not in labels]:
-        listing.notes.append(f"{len(unlisted):,} files have no row in the table: {some(unlisted)}.")
+        listing.notes.append(
+            f"Files with no row in the table ({len(unlisted):,}): {some(unlisted)}."
+        )

@@ -19,6 +19,7 @@ from pmae.errors import PmaeError, some, unknown
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write
 SEPARATORS = ",;\t"
+FILE_TITLE = r"(?i)file|image|name|path|id$"
 MOST_BYTES = 200 * 10**6
 Row = tuple[int, list[str]]  # a line number, and its cells
 
@@ -92,14 +93,26 @@ def _split(path: Path, text: str, separator: str) -> list[Row]:
 
 
 def _with_header(path: Path, rows: list[Row], column: int, find: FileFinder) -> Table:
-    """The header is the last full row above the data. Titles and notes may lie above it."""
-    first = next(i for i, (_, cells) in enumerate(rows) if find(cells[column]))
-    for above in reversed(range(first)):
-        cells = rows[above][1]
+    """Of the rows above the first file, the header is the last of those with the most words.
+
+    The others may be titles, units, or rows whose file is missing.
+    """
+
+    def likeness(index: int) -> tuple[int, bool, int]:
+        cells = rows[index][1]
+        words = sum(cell[:1].isalpha() for cell in cells)
+        return words, re.search(FILE_TITLE, cells[column]) is not None, index
+
+    def may_be_header(cells: list[str]) -> bool:
         name = cells[column]
         names_a_file = os.path.splitext(name)[1].lower() in SUFFIXES or re.search(r"\d", name)
-        if not names_a_file and any(cells[:column] + cells[column + 1 :]):
-            return Table(path, cells, [row for row in rows[above + 1 :] if row[1] != cells], column)
+        return not names_a_file and any(cells[:column] + cells[column + 1 :])
+
+    first = next(i for i, (_, cells) in enumerate(rows) if find(cells[column]))
+    if above := [index for index in range(first) if may_be_header(rows[index][1])]:
+        index = max(above, key=likeness)
+        header = rows[index][1]
+        return Table(path, header, [row for row in rows[index + 1 :] if row[1] != header], column)
     return Table(path, [str(number + 1) for number in range(len(rows[0][1]))], rows, column)
 
 
