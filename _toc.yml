@@ -1,0 +1,21 @@
+format: jb-book
+root: index
+parts:
+  - caption: The reproduction
+    chapters:
+      - file: method
+      - file: notebooks/pretrain
+      - file: notebooks/defaults
+  - caption: Manual
+    chapters:
+      - file: manual/install
+      - file: manual/own-images
+      - file: manual/data
+      - file: manual/commands
+      - file: manual/settings
+      - file: manual/runs
+      - file: manual/notebooks
+  - caption: Appendix
+    chapters:
+      - file: notebooks/illustrations
+      - file: references

@@ -1,0 +1,100 @@
+"""How the time and memory of reading a folder grow with the number and the size of its files.
+
+Writes data/benchmarks/folders.json. Needs Linux, a few minutes, and 1 GB of scratch space.
+"""
+
+import multiprocessing
+import os
+import re
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+
+from pmae.config import Config
+from pmae.data import load_dataset
+from pmae.files import write_json
+from pmae.records import environment
+
+SIZE = 32
+CASES = [(10_000, 64), (100_000, 64), (10_000, 512), (100, 3456)]  # files, and pixels a side
+RECORD = Path(__file__).parent.parent / "data" / "benchmarks" / "folders.json"
+
+
+def write_files(folder: Path, count: int, side: int) -> None:
+    """Blurred noise in ten classes. Large pictures repeat, which decoding does not notice."""
+    rng = np.random.default_rng(0)
+    distinct = min(count, 10**9 // (side * side * 2))
+    for index in range(count):
+        path = folder / str(index % 10) / f"{index}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if index < distinct:
+            Image.fromarray(rng.integers(256, size=(8, 8, 3), dtype=np.uint8)).resize(
+                (side, side)
+            ).save(path)
+        else:
+            original = index % distinct
+            os.link(folder / str(original % 10) / f"{original}.jpg", path)
+
+
+def _megabytes(field: str) -> float:
+    found = re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
+    assert found
+    return int(found[1]) / 1000
+
+
+def read_ours(folder: Path) -> tuple[float, float, float]:
+    """Seconds for the first reading and for a later one, and the memory that the first adds."""
+    config, seconds = Config(dataset=folder, image_size=SIZE), []
+    before, peaks = _megabytes("VmRSS"), []
+    for _ in range(2):
+        began = time.perf_counter()
+        load_dataset(config)
+        seconds.append(time.perf_counter() - began)
+        peaks.append(_megabytes("VmHWM") - before)
+    return seconds[0], seconds[1], peaks[0]
+
+
+def read_peer(folder: Path) -> float:
+    began = time.perf_counter()
+    resize = transforms.Resize(SIZE, transforms.InterpolationMode.BICUBIC)
+    transform = transforms.Compose([resize, transforms.CenterCrop(SIZE), transforms.PILToTensor()])
+    for _ in DataLoader(ImageFolder(folder, transform), 32, num_workers=os.cpu_count() or 1):
+        pass
+    return time.perf_counter() - began
+
+
+def main() -> None:
+    rows = []
+    for count, side in CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch) / "images"
+            os.environ["PMAE_CACHE"] = str(Path(scratch) / "cache")
+            write_files(folder, count, side)
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+                first, later, memory = fresh.submit(read_ours, folder).result()
+            peer = read_peer(folder)
+        rows.append(
+            {
+                "Files": count,
+                "Pixels a side": side,
+                "First reading, s": round(first, 1),
+                "Over the peer's pass": round(first / peer, 2),
+                "From the cache, s": round(later, 2),
+                "Memory, MB": round(memory),
+            }
+        )
+        print(rows[-1], flush=True)
+    machine = environment(torch.device("cpu"), torch.float32)
+    write_json(RECORD, {"format_version": 1, "rows": rows, "environment": machine})
+
+
+if __name__ == "__main__":
+    main()

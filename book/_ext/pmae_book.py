@@ -1,0 +1,112 @@
+"""Makes the bare `jupyter-book build book/` run the notebooks, and fail on any warning."""
+
+import base64
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import papermill
+import yaml
+from docutils import nodes
+from sphinx.application import Sphinx
+from sphinx.config import Config
+from sphinx.environment import BuildEnvironment
+from sphinx.util import logging
+from sphinx.util.docutils import SphinxDirective
+
+import pmae
+from pmae.presets import PRESETS
+from pmae.recipe import Recipe
+from pmae.settings import rules
+from pmae.summary import machine, markdown_table
+
+logger = logging.getLogger(__name__)
+GLUED_PICTURE = "application/papermill.record/image/png"
+
+
+def _top(app: Sphinx) -> Path:
+    return Path(app.srcdir).parent
+
+
+def use_top_level_contents(app: Sphinx, config: Config) -> None:
+    config.external_toc_path = str(_top(app) / "_toc.yml")
+
+
+def _save_glued_pictures(notebook: Any, folder: Path) -> None:
+    """`glue:figure` cannot cross pages, so prose shows a glued picture from a file."""
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
+        name = output.get("metadata", {}).get("scrapbook", {}).get("name")
+        data = output.get("data", {})
+        if name and (png := data.get("image/png") or data.get(GLUED_PICTURE)):
+            (folder / f"{name}.png").write_bytes(base64.b64decode(png))
+
+
+def run_notebooks(app: Sphinx, config: Config) -> None:
+    """Execute each notebook of the contents into book/notebooks, before the contents are read."""
+    contents = yaml.safe_load((_top(app) / "_toc.yml").read_text("utf-8"))
+    pages = [chapter["file"] for part in contents["parts"] for chapter in part["chapters"]]
+    executed = Path(app.srcdir) / "notebooks"
+    shutil.rmtree(executed, ignore_errors=True)
+    executed.mkdir()
+    os.environ.setdefault("PMAE_PUBLISH", "1")
+    for name in (f"{page}.ipynb" for page in pages if page.startswith("notebooks/")):
+        logger.info("Running %s", name)
+        notebook = papermill.execute_notebook(
+            _top(app) / name, Path(app.srcdir) / name, progress_bar=False
+        )
+        _save_glued_pictures(notebook, executed)
+
+
+def every_page(app: Sphinx, env: BuildEnvironment, *changes: set[str]) -> list[str]:
+    """A page that shows a glued value goes out of date without changing."""
+    return sorted(env.found_docs)
+
+
+class SettingsTable(SphinxDirective):
+    """The settings of a role, or of `finetune`, or how the presets differ, read from the code."""
+
+    required_arguments = 1
+
+    def run(self) -> list[nodes.Node]:
+        def shown(value: object) -> str:
+            return "unset" if value is None else f"`{value}`"
+
+        which = self.arguments[0]
+        if which == "presets":
+            configs = [pmae.Config(preset=name).as_dict() for name in PRESETS]
+            names = [n for n in configs[0] if n != "preset" and len({c[n] for c in configs}) > 1]
+            rows = [["Setting", *PRESETS]]
+            rows += [[f"`{name}`", *(shown(config[name]) for config in configs)] for name in names]
+        else:
+            defaults = Recipe() if which == "finetune" else pmae.Config()
+            rows = [["Setting", "Default", "Meaning"]]
+            for name, rule in rules(defaults).items():
+                if which in ("finetune", rule.role):
+                    choices = f": {', '.join(map(shown, rule.choices))}" if rule.choices else ""
+                    rows.append([f"`{name}`", shown(getattr(defaults, name)), rule.help + choices])
+        return self.parse_text_to_nodes(markdown_table(rows))
+
+
+class BenchmarkTable(SphinxDirective):
+    """The measurements that a script of benchmarks/ recorded, and the machine that made them."""
+
+    required_arguments = 1
+
+    def run(self) -> list[nodes.Node]:
+        path = _top(self.env.app) / "data" / "benchmarks" / f"{self.arguments[0]}.json"
+        record = json.loads(path.read_bytes())
+        rows = [[f"{value:,}" for value in row.values()] for row in record["rows"]]
+        table = markdown_table([list(record["rows"][0]), *rows])
+        return self.parse_text_to_nodes(f"{table}\n\nMeasured on: {machine(record)}.")
+
+
+def setup(app: Sphinx) -> dict[str, bool]:
+    app.warningiserror = True  # a missing glued value is only a warning, and a blank on the page
+    app.connect("config-inited", use_top_level_contents, priority=100)
+    app.connect("config-inited", run_notebooks, priority=110)
+    app.connect("env-get-outdated", every_page)
+    app.add_directive("settings-table", SettingsTable)
+    app.add_directive("benchmark-table", BenchmarkTable)
+    return {"parallel_read_safe": True}
