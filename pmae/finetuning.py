@@ -24,7 +24,7 @@ from pmae.metrics import headline
 from pmae.model import TIMM_POOLING, Encoder, pool
 from pmae.optim import schedule, set_rates
 from pmae.preprocessing import Normaliser, Sample
-from pmae.probes import probabilities
+from pmae.probes import Labelled, logistic, probabilities
 from pmae.randomness import Draws, Stream, seeded
 from pmae.recipe import Recipe
 from pmae.records import Record, evaluation_key, read_record, write_record
@@ -33,6 +33,7 @@ from pmae.scoring import labelled_samples, score_entry
 from pmae.settings import parse_settings, rules
 
 POOLING = "mean"  # as in MAE's fine-tuning
+HEAD_STRENGTH = 0.1  # the C of the probe that the head starts as: soft, to bear crops and mixup
 TOKENS_IN_A_PASS = {"cpu": 2**12, "cuda": 2**17}  # a larger batch accumulates its gradient
 
 
@@ -62,10 +63,9 @@ class FineTuner:
                 model = Encoder(config, self.data.channels, recipe.drop_path)
                 run.checkpoint.load_weights(model, "model.encoder.")
                 model.reset_classifier(len(self.data.classes), TIMM_POOLING[POOLING])
-            for weight in model.head.parameters():
-                nn.init.zeros_(weight)
             return model.to(self.device)
 
+        self.train = train
         self.model, self.best = classifier(), classifier()
         self.batches = Batches(self.data, train.rows, recipe.batch_size, recipe.seed, self.device)
         self.optimiser = layerwise_optimiser(self.model, recipe)
@@ -106,6 +106,19 @@ class FineTuner:
         logits = model.head(extract_features(model, sample)[POOLING])
         return probabilities(logits, self.data.multilabel)
 
+    @torch.no_grad()
+    def _start_head(self, val: Sample, val_labels: Tensor) -> None:
+        """Start the head as a linear probe. A small set has too few steps to learn one anew."""
+        train = Labelled(
+            extract_features(self.model, self.train)[POOLING], self.labels[self.train.rows]
+        )
+        held_out = Labelled(extract_features(self.model, val)[POOLING], val_labels)
+        logits = logistic(train, held_out, len(self.data.classes), (HEAD_STRENGTH,)).logits
+        assert logits is not None
+        axes = torch.eye(self.config.width, device=self.device)
+        bias = logits(0 * axes[:1])
+        self.model.head.load_state_dict({"weight": (logits(axes) - bias).T, "bias": bias[0]})
+
     def fit(self, val: Sample, val_labels: Tensor, path: Path) -> None:
         """Train, from the checkpoint at `path` if there is one, and save after each epoch."""
         both, done = nn.ModuleDict({"model": self.model, "best": self.best}), 0
@@ -113,6 +126,8 @@ class FineTuner:
             checkpoint = Checkpoint.read(path)
             checkpoint.restore(both, [self.optimiser], self.traces)
             done = checkpoint.header["step"]
+        else:
+            self._start_head(val, val_labels)
         with progress("Fine-tuning", self.steps, "step", done, lasting=True) as bar:
             for step in range(done, self.steps):
                 self.advance(step)

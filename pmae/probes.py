@@ -32,6 +32,7 @@ class Labelled(NamedTuple):
 class Probe:
     predict: Callable[[Tensor], Tensor]  # features to probabilities [N, classes]
     chosen: dict[str, Any]
+    logits: Callable[[Tensor], Tensor] | None = None  # where they are affine in the features
 
 
 def label_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -106,10 +107,12 @@ def logistic(
 
     def probe(weights: Tensor, strength: float) -> Probe:
         matrix, bias = axes @ weights[:-1], weights[-1]
-        return Probe(
-            lambda features: probabilities(standardise(features) @ matrix + bias, multilabel),
-            {"protocol": "logistic", "C": strength},
-        )
+
+        def logits(features: Tensor) -> Tensor:
+            return standardise(features) @ matrix + bias
+
+        chosen = {"protocol": "logistic", "C": strength}
+        return Probe(lambda features: probabilities(logits(features), multilabel), chosen, logits)
 
     weights, candidates = x.new_zeros(x.shape[1] + 1, classes), []
     for strength in strengths:

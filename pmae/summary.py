@@ -68,6 +68,13 @@ def warnings(record: Record) -> list[str]:
                 f"{count:,} of the {record['data'][split]:,} {split} images also occur in train, "
                 f"which flatters the {split} scores."
             )
+    tuned, frozen = (record["scores"].get(name, {}).get("val") for name in ("finetune", "linear"))
+    if tuned is not None and tuned < frozen:
+        found.append(
+            f"On val, fine-tuning ({tuned:.1f}%) is below the linear probe on the frozen encoder "
+            f"({frozen:.1f}%). Its default recipe is made for large models and sets: try more "
+            "epochs, a smaller batch, no mixup and milder crops."
+        )
     return found
 
 

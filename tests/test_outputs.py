@@ -18,6 +18,7 @@ import pmae.finetuning
 from pmae import PmaeError
 from pmae.finetuning import FineTuner, layerwise_optimiser
 from pmae.recipe import Recipe
+from pmae.summary import summary
 
 
 @pytest.fixture
@@ -185,6 +186,13 @@ def test_finetuning_resumes_to_the_same_weights(copy, run, tmp_path, monkeypatch
         next(r.folder.glob("finetune/*/checkpoint.safetensors")) for r in (copy, whole)
     )
     assert first.read_bytes() == second.read_bytes()
+
+
+def test_finetuning_starts_from_a_linear_probe(copy):
+    record = pmae.finetune(copy, epochs=1, base_lr=1e-30)
+    assert record["scores"]["finetune"]["test"] > 90
+    record["scores"]["finetune"]["val"] = 50.0
+    assert "below the linear probe" in summary(record)
 
 
 def test_finetuning_with_several_labels_an_image(copy, tmp_path):
