@@ -10,7 +10,7 @@ from pmae.errors import PmaeError
 from pmae.presets import PRESETS
 from pmae.settings import Role, parse_settings, rules, setting
 
-MASKINGS = ("patch", "pca")
+MASKINGS = ("patch", "pca", "kernel", "dct", "wavelet")
 POOLINGS = ("cls", "mean")
 RANDOM_RATIOS = (0.1, 0.9)
 DEFAULT_GRID = 8  # patches a side, where their size is unset

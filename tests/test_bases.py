@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import scipy.fft
 import sklearn.decomposition
+import sklearn.preprocessing
 import torch
 from helpers import everything, refused, sample_of, stripes
 
-from pmae.bases import PCA, obtain_basis
+from pmae.bases import BASES, PCA, obtain_basis
 from pmae.objectives.components import split
 
 
@@ -69,6 +71,43 @@ def test_the_parts_are_orthogonal_and_add_up_to_any_image(case, normalise, compo
     assert (basis.transform(visible) * mask).abs().max() < 1e-3
 
 
+@pytest.mark.parametrize("case", ["two images", "constant pixels", "grey in three channels"])
+@pytest.mark.parametrize("name", ["kernel", "dct", "wavelet"])
+@pytest.mark.parametrize("components", [None, 8])
+def test_the_other_bases_are_orthonormal(name, case, components):
+    basis = BASES[name].fit(sample_of(HARD[case](), size=24 if "two" in case else None), components)
+    identity = torch.eye(len(basis.variances))
+    vectors = basis.inverse(identity)
+    assert (basis.variances > 0).all() and basis.shares.sum() < 1.001
+    torch.testing.assert_close(basis.transform(vectors), identity, atol=1e-4, rtol=0)
+    torch.testing.assert_close(vectors.flatten(1).norm(dim=1), identity.diagonal())
+
+
+@pytest.mark.parametrize("images", [lambda: smooth(300), constant_border])
+def test_the_kernel_basis_agrees_with_scikit_learn(images):
+    sample = sample_of(images())
+    coordinates = sklearn.preprocessing.scale(everything(sample).flatten(1).double().numpy()).T
+    theirs = sklearn.decomposition.KernelPCA(kernel="rbf", eigen_solver="dense").fit(coordinates)
+    basis = BASES["kernel"].fit(sample, 10)
+    np.testing.assert_allclose(basis.variances, theirs.eigenvalues_[:10], 1e-3)
+    np.testing.assert_allclose(basis.total_variance, theirs.eigenvalues_.sum(), 1e-3)
+    assert np.abs((basis.vectors.numpy() * theirs.eigenvectors_.T[:10]).sum(axis=1)).min() > 0.999
+
+
+def test_the_dct_agrees_with_scipy():
+    sample = sample_of(smooth(50))
+    basis, images = BASES["dct"].fit(sample), everything(sample)
+    theirs = scipy.fft.dctn(images.numpy(), axes=(2, 3), norm="ortho").reshape(50, -1)
+    np.testing.assert_allclose(basis.transform(images), theirs[:, basis.order], atol=1e-4)
+    np.testing.assert_allclose(basis.variances, np.sort(theirs.var(axis=0, ddof=1))[::-1], 1e-3)
+
+
+def test_the_wavelets_are_haars():
+    signs = torch.tensor([[1.0, 1, 1, 1], [1, 1, -1, -1], [1, -1, 0, 0], [0, 0, 1, -1]])
+    expected = signs / signs.norm(dim=1, keepdim=True)
+    torch.testing.assert_close(BASES["wavelet"].axis_matrix(4).float(), expected)
+
+
 def test_a_basis_is_cached_for_its_images_size_and_normalisation_alone(monkeypatch):
     fits, fit = [], PCA.fit
     monkeypatch.setattr(PCA, "fit", lambda *args: fits.append(1) or fit(*args))
@@ -91,5 +130,5 @@ def test_a_basis_too_large_is_refused_before_any_image_is_resized(
     monkeypatch.setattr("pmae.data.arrays.fit_arrays", None)
     flags = ["--preset", "paper", "--image-size", 1024, "--basis-memory", 1]
     message = refused(capsys, "pretrain", "--dataset", npz, "--out", tmp_path / "run", *flags)
-    assert "pca at image_size 552 or less" in message and "masking patch" in message
+    assert "pca at image_size 552 or less" in message and "dct, wavelet or patch" in message
     assert not (tmp_path / "run").exists()

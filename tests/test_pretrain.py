@@ -48,6 +48,9 @@ def test_counts_are_those_of_the_whole_set_under_a_limit(npz, tmp_path):
         {"masking": "patch", "ratio": "random", "optimizer": "adamw"},
         {"target": "pixels", "mask_per": "batch", "ratio": "random", "normalise": "pixel"},
         {"precision": "bf16"},
+        {"masking": "kernel"},
+        {"masking": "dct", "precision": "bf16"},
+        {"masking": "wavelet"},
     ],
     ids=str,
 )

@@ -3,7 +3,9 @@
 import numpy as np
 
 from pmae.bases.base import Basis
+from pmae.bases.kernel import Kernel
 from pmae.bases.pca import PCA
+from pmae.bases.separable import DCT, Wavelet
 from pmae.config import Config
 from pmae.errors import PmaeError
 from pmae.files import cache_folder, digest
@@ -13,7 +15,7 @@ from pmae.tensorfile import read_tensors, write_tensors
 __all__ = ["BASES", "PCA", "Basis", "check_basis_fits", "obtain_basis"]
 
 FORMAT_VERSION = 1
-BASES: dict[str, type[Basis]] = {"pca": PCA}
+BASES: dict[str, type[Basis]] = {"pca": PCA, "kernel": Kernel, "dct": DCT, "wavelet": Wavelet}
 
 
 def check_basis_fits(config: Config, images: int, channels: int, size: int) -> None:
@@ -36,7 +38,7 @@ def check_basis_fits(config: Config, images: int, channels: int, size: int) -> N
         remedies.append(f"{config.masking} at image_size {side} or less")
     if most := next((k for k in (512, 128) if gigabytes(size, k) <= config.basis_memory), 0):
         remedies.append(f"{config.masking} with components {most}")
-    remedies.append("masking patch at any size")
+    remedies.append("masking dct, wavelet or patch at any size")
     raise PmaeError(
         f"A {config.masking} basis for {images:,} images at image_size {size} needs "
         f"{needed:.3g} GB, and basis_memory allows {config.basis_memory:g}. "

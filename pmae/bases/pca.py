@@ -21,11 +21,16 @@ PASSES = 4
 NEGLIGIBLE = 3e-7
 
 
-def _centred(sample: Sample, mean: Tensor) -> Iterator[Tensor]:
+def mean_of(sample: Sample) -> Tensor:
+    sums = [chunk.flatten(1).sum(dim=0).double() for chunk in sample.chunks()]
+    return (sum(sums[1:], sums[0]) / len(sample)).float()
+
+
+def centred(sample: Sample, mean: Tensor) -> Iterator[Tensor]:
     return (chunk.flatten(1) - mean for chunk in sample.chunks())
 
 
-def _eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
+def eigenpairs(matrix: Tensor) -> tuple[Tensor, Tensor]:
     values, vectors = torch.linalg.eigh(matrix)
     kept = values > NEGLIGIBLE * values[-1]
     return values[kept].flip(0), vectors.T[kept].flip(0)
@@ -34,15 +39,15 @@ def _eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
 def _by_covariance(sample: Sample, mean: Tensor) -> tuple[Tensor, Tensor]:
     """The D×D problem."""
     scatter = mean.new_zeros(len(mean), len(mean))
-    for chunk in _centred(sample, mean):
+    for chunk in centred(sample, mean):
         scatter.addmm_(chunk.T, chunk)
-    return _eigh(scatter)
+    return eigenpairs(scatter)
 
 
 def _by_gram(sample: Sample, mean: Tensor) -> tuple[Tensor, Tensor]:
     """The N×N problem: if XXᵀu = λu, then Xᵀu / √λ is a unit eigenvector of XᵀX."""
-    x = torch.cat(list(_centred(sample, mean)))
-    values, vectors = _eigh(x @ x.T)
+    x = torch.cat(list(centred(sample, mean)))
+    values, vectors = eigenpairs(x @ x.T)
     vectors = (vectors / values.sqrt()[:, None]) @ x
     del x
     # Dividing by a small √λ magnifies rounding. Gram-Schmidt, done by Cholesky, takes it out.
@@ -57,9 +62,9 @@ def _by_iteration(sample: Sample, mean: Tensor, count: int) -> tuple[Tensor, Ten
     for _ in range(PASSES):
         span = torch.linalg.qr(image).Q
         image = torch.zeros_like(span)
-        for chunk in _centred(sample, mean):
+        for chunk in centred(sample, mean):
             image.addmm_(chunk.T, chunk @ span)
-    values, rotation = _eigh(span.T @ image)
+    values, rotation = eigenpairs(span.T @ image)
     return values, rotation @ span.T
 
 
@@ -76,9 +81,8 @@ class PCA(Basis):
     @classmethod
     def fit(cls, sample: Sample, components: int | None = None) -> Self:
         count, dimensions = len(sample), math.prod(sample.shape)
-        sums = [chunk.flatten(1).sum(dim=0).double() for chunk in sample.chunks()]
-        mean = (sum(sums[1:], sums[0]) / count).float()
-        total = sum(float(chunk.square().sum()) for chunk in _centred(sample, mean))
+        mean = mean_of(sample)
+        total = sum(float(chunk.square().sum()) for chunk in centred(sample, mean))
         if total < 1e-9 * count * dimensions:
             raise PmaeError(
                 f"The training images of {sample.data.name} are all the same, so they have no "
