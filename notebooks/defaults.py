@@ -67,4 +67,3 @@ table(summary.cost_table(records))
 
 # %% tags=["remove-cell"]
 glue("defaults_seeds", len(configs), display=False)
-glue("defaults_preset", configs[0].preset, display=False)

@@ -29,7 +29,6 @@ seed = 0
 (config,) = parameters.configs()
 example = method.Example.from_photographs(config.ratio, config.seed)
 glue("method_squares", example.squares, display=False)
-glue("method_ratio", example.ratio, display=False)
 
 # %%
 glue("overview", picture(method.overview(example), "The steps of component masking"))
