@@ -75,7 +75,8 @@ class Wavelet(Separable):
 
     @staticmethod
     def axis_matrix(size: int) -> Tensor:
-        averages, details = torch.eye(size, dtype=torch.float64), []
+        averages = torch.eye(size, dtype=torch.float64)
+        details: list[Tensor] = []
         while len(averages) % 2 == 0:
             even, odd = averages[0::2] / math.sqrt(2), averages[1::2] / math.sqrt(2)
             averages = even + odd
