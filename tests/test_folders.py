@@ -41,7 +41,9 @@ def test_class_folders_with_odd_names_and_clutter(tmp_path):
     (tmp_path / "白" / "loop").symlink_to(tmp_path)
     data = load(tmp_path)
     assert named_labels(data) == expected and data.classes == ("b cell", "éosinophile", "白")
-    assert counts(data) == [27, 3, 3] and "Skipped 9 " in data.notes[0]
+    assert (
+        counts(data) == [27, 3, 3] and "Skipped 9 " in data.notes[0] and ".png" not in data.notes[0]
+    )
 
 
 @pytest.mark.parametrize("val", ["val", "valid", "Validation"])

@@ -62,7 +62,10 @@ def find_images(root: Path) -> tuple[list[str], list[str]]:
 
 
 def _skipped_note(skipped: list[str]) -> str:
-    kinds = Counter(Path(path).suffix.lower() or Path(path).name for path in skipped)
+    def kind_of(path: Path) -> str:
+        return "._*" if path.name.startswith("._") else path.suffix.lower() or path.name
+
+    kinds = Counter(kind_of(Path(path)) for path in skipped)
     listed = some([f"{kind} ×{n}" if n > 1 else kind for kind, n in kinds.most_common()], 8)
     return f"Skipped {len(skipped):,} hidden or non-image entries: {listed}."
 
