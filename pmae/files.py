@@ -22,6 +22,11 @@ def data_folder() -> Path:
     return Path(os.environ.get("PMAE_DATA") or cache_folder() / "data").expanduser()
 
 
+def absolute(path: str) -> Path:
+    """A path as the user typed it, made independent of the working folder. Links stay links."""
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
 def digest(value: Any) -> str:
     """A short hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -15,7 +15,7 @@ from pmae.logs import check_tensorboard
 from pmae.loop import Clock, describe_training, train
 from pmae.pictures import make_pictures, write_pictures
 from pmae.preprocessing import Preprocessing, Sample
-from pmae.records import environment, evaluation_key, training_key, write_record
+from pmae.records import environment, record_keys, write_record
 from pmae.run import PathLike, Run, locked, source_of
 from pmae.scoring import score_encoder
 from pmae.trainer import Trainer
@@ -39,10 +39,7 @@ class Plan:
     def keys(self) -> dict[str, str]:
         header = self.earlier.checkpoint.header if self.earlier else None
         start = f"{header['keys']['training']}@{header['step']}" if header else None
-        return {
-            "training": training_key(self.config, self.data.fingerprint, start),
-            "evaluation": evaluation_key(self.config, self.data.fingerprint),
-        }
+        return record_keys(self.config, self.data.fingerprint, start)
 
 
 def _inherit(config: Config, earlier: Run) -> Config:

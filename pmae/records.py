@@ -32,6 +32,14 @@ def evaluation_key(config: Config, fingerprint: str) -> str:
     return digest([EVALUATION_VERSION, fingerprint, config.deciding("evaluation")])
 
 
+def record_keys(config: Config, fingerprint: str, start: str | None = None) -> dict[str, str]:
+    """The `keys` entry of a record."""
+    return {
+        "training": training_key(config, fingerprint, start),
+        "evaluation": evaluation_key(config, fingerprint),
+    }
+
+
 def _processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []

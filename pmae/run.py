@@ -15,6 +15,7 @@ from pmae.config import Config, names_of_role
 from pmae.console import say
 from pmae.data import ImageSet, load_dataset, locate
 from pmae.errors import PmaeError
+from pmae.files import absolute
 from pmae.model import Encoder
 from pmae.preprocessing import Preprocessing
 from pmae.randomness import Stream, seeded
@@ -50,7 +51,7 @@ def source_of(config: Config) -> dict[str, Any]:
     source = config.of_role("data")
     source["dataset"] = str(locate(config.dataset) or config.dataset)
     for name in ("labels", "masks"):
-        source[name] = source[name] and os.path.abspath(os.path.expanduser(source[name]))
+        source[name] = source[name] and str(absolute(source[name]))
     return source
 
 

@@ -15,7 +15,7 @@ from pmae.errors import MissingDataError
 from pmae.evaluation import evaluate, file_stem
 from pmae.files import read_json, write_bytes, write_json
 from pmae.pretraining import Plan, execute, plan
-from pmae.records import Record, evaluation_key, read_record, training_key, write_record
+from pmae.records import Record, read_record, record_keys, write_record
 from pmae.run import Run
 from pmae.settings import parse_flag
 
@@ -48,11 +48,7 @@ class Store:
         if (entry := self.manifest().get(config.dataset)) is None:
             return None
         size = Shape(config.image_size, config.size_step).side(entry["image_size"])
-        config, fingerprint = config.resolve(size, entry["train"]), entry["fingerprint"]
-        keys = {
-            "training": training_key(config, fingerprint),
-            "evaluation": evaluation_key(config, fingerprint),
-        }
+        keys = record_keys(config.resolve(size, entry["train"]), entry["fingerprint"])
         path = self._path(config.dataset, keys)
         if not path.exists():
             return None

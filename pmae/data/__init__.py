@@ -1,7 +1,6 @@
 """Data sets, by name or by path."""
 
 import dataclasses
-import os
 from pathlib import Path
 
 from pmae.config import Config
@@ -11,7 +10,7 @@ from pmae.data.folder import read_folder
 from pmae.data.imageset import ImageSet
 from pmae.data.resize import Shape
 from pmae.errors import MissingDataError, PmaeError, unknown
-from pmae.files import data_folder
+from pmae.files import absolute, data_folder
 
 __all__ = ["NAMES", "ImageSet", "Shape", "load_dataset", "locate"]
 
@@ -27,7 +26,7 @@ def locate(dataset: str) -> Path | None:
     placed = data_folder() / f"{dataset}.npz"
     if dataset in NAMES:
         return placed if dataset in named.CIFAR and placed.exists() else None
-    path = Path(os.path.abspath(os.path.expanduser(dataset)))
+    path = absolute(dataset)
     if path.exists():
         return path
     if Path(dataset).suffix or Path(dataset).name != dataset:

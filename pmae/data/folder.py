@@ -14,11 +14,12 @@ from pmae.data.listing import Listing, composed, find_images, list_folder, wrapp
 from pmae.data.pixels import read_mask
 from pmae.data.resize import Shape
 from pmae.errors import PmaeError, some
+from pmae.files import absolute
 
 
 def _mask_folder(root: Path, config: Config) -> Path | None:
     if config.masks:
-        return Path(os.path.abspath(os.path.expanduser(config.masks)))
+        return absolute(config.masks)
     return root / "masks" if (root / "images").is_dir() and (root / "masks").is_dir() else None
 
 
