@@ -9,6 +9,7 @@ dependencies:
   - charset-normalizer>=3.3
   - filelock>=3.13
   - jinja2>=3.1
+  - joblib>=1.4
   - matplotlib-base>=3.9
   - numpy>=2.2
   - pillow>=11
@@ -28,7 +29,9 @@ dependencies:
   - tensorboard
   - mypy
   - pytest
+  - pytest-xdist
   - ruff
+  - submitit
   - transformers
   - pip:
       - --editable .[dev] # adds pmae itself, and what conda-forge does not have

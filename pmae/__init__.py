@@ -18,9 +18,20 @@ if TYPE_CHECKING:
     from pmae.finetuning import finetune
     from pmae.pretraining import pretrain
     from pmae.run import Run
+    from pmae.sweeping import sweep
 
 __version__ = "0.1.0"
-__all__ = ["Config", "PmaeError", "Run", "embed", "evaluate", "export", "finetune", "pretrain"]
+__all__ = [
+    "Config",
+    "PmaeError",
+    "Run",
+    "embed",
+    "evaluate",
+    "export",
+    "finetune",
+    "pretrain",
+    "sweep",
+]
 
 # These load PyTorch, which `pmae --help` should not wait for.
 _MODULES = {
@@ -30,6 +41,7 @@ _MODULES = {
     "export": "exporting",
     "finetune": "finetuning",
     "pretrain": "pretraining",
+    "sweep": "sweeping",
 }
 
 

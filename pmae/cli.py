@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import pmae
 from pmae.config import Config, names_of_role
-from pmae.console import say
+from pmae.console import has_the_floor, say
 from pmae.errors import PmaeError, unknown
 from pmae.recipe import Recipe
 from pmae.settings import Rule, rules
@@ -58,6 +58,16 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     )
     _add_settings(sub, Config, list(rules(Config)))
 
+    sub = command("sweep", "pre-train with each combination of some settings", False)
+    sub.add_argument("--out", required=True, metavar="FOLDER", help="gets a folder for each run")
+    pairs: dict[str, Any] = {"action": "extend", "nargs": "+"}
+    sub.add_argument(
+        "--grid", required=True, metavar="NAME=A,B", help="settings and their values", **pairs
+    )
+    sub.add_argument("--executor", metavar="X", help="where the runs go (here, local, slurm)")
+    sub.add_argument("--slurm", metavar="NAME=X", help="such as partition=gpu time=120", **pairs)
+    _add_settings(sub, Config, list(rules(Config)))
+
     sub = command("evaluate", "probe a run's encoder, on its own data or on another set")
     _add_settings(sub, Config, SCORING)
 
@@ -78,13 +88,34 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     return parser, commands.choices
 
 
+def _pairs(words: Sequence[str], flag: str) -> dict[str, str]:
+    """`NAME=VALUE` words, by name."""
+    parsed = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        name = name.strip().replace("-", "_")
+        if not equals:
+            raise PmaeError(f"--{flag} takes NAME=VALUE with no spaces in it, and not {word!r}.")
+        if name in parsed:
+            raise PmaeError(f"--{flag} names {name} twice. Give it once.")
+        parsed[name] = value
+    return parsed
+
+
 def _dispatch(command: str, arguments: dict[str, Any]) -> None:
     if command == "pretrain":
         # Mistakes in the settings are refused before PyTorch takes seconds to load.
         Config(**{name: value for name, value in arguments.items() if name in rules(Config)})
         run = pmae.pretrain(**arguments)
-        print(run)
-        say(f"Report: {run.report_path}")
+        if has_the_floor():
+            print(run)
+            say(f"Report: {run.report_path}")
+    elif command == "sweep":
+        arguments |= {flag: _pairs(arguments.get(flag, ()), flag) for flag in ("grid", "slurm")}
+        result = pmae.sweep(**arguments)
+        print(result)
+        if result.failed:
+            raise PmaeError(f"{len(result.failed)} of {len(result.trials)} runs failed.")
     elif command in ("evaluate", "finetune"):
         print(summary(getattr(pmae, command)(**arguments)))
     else:

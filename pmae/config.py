@@ -16,7 +16,12 @@ RANDOM_RATIOS = (0.1, 0.9)
 DEFAULT_GRID = 8  # patches a side, where their size is unset
 MOST_EPOCHS_FROM_BUDGET = 200
 # Patch masking has one target, a mask for each image, and no basis.
-FIXED_FOR_PATCHES = {"target": "pixels", "mask_per": "image", "components": None}
+FIXED_FOR_PATCHES = {
+    "target": "pixels",
+    "mask_per": "image",
+    "components": None,
+    "drop_patches": 0.0,
+}
 
 
 @dataclass(frozen=True, init=False)
@@ -62,13 +67,21 @@ class Config:
         high=1,
         open_ends=True,
     )
-    target: str = setting("pixels", "where the error is measured", choices=("pixels", "components"))
+    target: str = setting(
+        "pixels",
+        "what to restore: the hidden part as pixels or as components, or the whole image",
+        choices=("pixels", "components", "image"),
+    )
     mask_per: str = setting(
         "batch", "draw one component mask for each of these", choices=("batch", "image")
     )
     components: int | None = setting(
         None, "mask among this many leading components; unset, among all", low=2
     )
+    drop_patches: float = setting(
+        0.0, "the share of the patches to drop, on top of the hidden components", low=0, high=0.95
+    )
+    edge_weight: float = setting(0.0, "the weight of the loss on the image's edge map", low=0)
 
     patch_size: int | None = setting(
         8, "a patch's side in pixels; unset, an eighth of the image's", low=1, high=128
@@ -107,6 +120,12 @@ class Config:
         role="evaluation",
         choices=(*POOLINGS, "auto"),
     )
+    probes: str = setting(
+        "all",
+        "every probe and baseline, or the default linear probe alone, which is enough for tuning",
+        role="evaluation",
+        choices=("all", "linear"),
+    )
     probe_epochs: int = setting(100, "epochs of the MLP probe", role="evaluation", low=1)
     score_test: bool = setting(
         True, "score the test split; turn this off while tuning", role="evaluation"
@@ -118,6 +137,9 @@ class Config:
         "the arithmetic of training; auto is bf16 where the hardware has it",
         role="runtime",
         choices=("auto", "bf16", "fp32"),
+    )
+    compile: bool = setting(
+        False, "compile the step, which pays in long runs; needs a C++ compiler", role="runtime"
     )
     tensorboard: bool = setting(False, "also stream metrics to RUN/tensorboard", role="runtime")
     basis_memory: float = setting(
@@ -157,6 +179,11 @@ class Config:
                     f"{prefix}width ({width}) must be a multiple of 4 and of "
                     f"{prefix}heads ({heads})."
                 )
+        if self.compile and (self.masking, self.ratio) == ("patch", "random"):
+            raise PmaeError(
+                "With patch masking, a random ratio changes the step's shapes from batch to batch. "
+                "Leave out compile, or fix the ratio."
+            )
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise PmaeError(f"device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
 
@@ -197,6 +224,7 @@ class Config:
     def deciding(self, role: Role) -> dict[str, Any]:
         """The values of one role that decide a result, without those that are neutral."""
         idle = {"budget"} | ({"muon_lr"} if self.optimizer != "muon" else set())
+        idle |= {"probe_epochs"} if self.probes == "linear" else set()
         return {
             name: value
             for name, value in self.of_role(role).items()

@@ -1,14 +1,23 @@
 """Which device to use, and the precision and attention kernel that are fastest on it."""
 
+import ctypes
+import os
+import platform
+
 import torch
 
 from pmae.errors import PmaeError
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    """The named device. `auto` is CUDA where there is one, and else the CPU."""
+    """The named device. `auto` is CUDA where there is one, and else the CPU.
+
+    Under `torchrun`, plain `cuda` is the GPU with the process's number on its machine.
+    """
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and "LOCAL_RANK" in os.environ:
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise PmaeError(f"device {name!r} is not present on this machine. Use 'auto' or 'cpu'.")
@@ -40,3 +49,15 @@ def fused_attention_wins(device: torch.device, dtype: torch.dtype, tokens: int) 
     This is a rule and not a timing at start-up, so that a resumed run does the same arithmetic.
     """
     return device.type == "cuda" or dtype == torch.float32 or tokens > 256
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep what a step frees, for the next step. This lasts as long as the process.
+
+    Otherwise it hands large tensors back to the system, and every step faults their pages in anew.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(mmap_threshold, 2**25)  # the most that it takes

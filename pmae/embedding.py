@@ -14,18 +14,13 @@ from pmae.data.imageset import SPLITS, UNLABELLED
 from pmae.device import pick_device
 from pmae.errors import PmaeError, unknown
 from pmae.features import extract_features
-from pmae.files import atomic
+from pmae.files import as_text_cell, atomic
 from pmae.preprocessing import Sample
 from pmae.run import PathLike, Run
 from pmae.scoring import POOLING_WITHOUT_LABELS
 
 FORMAT_VERSION = 1
 Arrays = dict[str, np.ndarray]
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return f"'{cell}" if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
 def _label_names(arrays: Arrays) -> list[str]:
@@ -45,7 +40,7 @@ def _write_csv(path: Path, arrays: Arrays) -> None:
         writer = csv.writer(file)
         writer.writerow([*columns, *(f"e{index}" for index in range(vectors.shape[1]))])
         for vector, *texts in zip(vectors, *columns.values(), strict=True):
-            writer.writerow([*map(_as_text, texts), *vector])
+            writer.writerow([*map(as_text_cell, texts), *vector])
 
 
 def _write_npz(path: Path, arrays: Arrays) -> None:

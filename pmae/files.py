@@ -64,6 +64,11 @@ def write_json(path: Path, value: Any) -> None:
     write_bytes(path, text.encode() + b"\n")
 
 
+def as_text_cell(cell: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    return f"'{cell}" if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
 def check_version(path: Path, content: dict[str, Any], newest: int) -> dict[str, Any]:
     """`content`, unless it is not ours or comes from a later release."""
     version = content.get("format_version") if isinstance(content, dict) else None

@@ -2,7 +2,6 @@
 
 import html
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,17 +12,9 @@ from matplotlib.figure import Figure
 from pmae.config import Config
 from pmae.errors import PmaeError, unknown
 from pmae.plots import render
+from pmae.settings import as_list as as_list
 from pmae.settings import parse_flag, rules
 from pmae.store import Store
-
-
-def as_list(value: object) -> list[Any]:
-    """A list from `[0, 1]`, from the text `"[0, 1]"` or `"0,1"`, or from a single value."""
-    if isinstance(value, str):
-        items = [item.strip(" '\"") for item in value.strip("[]() ").split(",")]
-        numbers = re.fullmatch(r"[\d .]+", value.strip("[]() "))
-        return numbers[0].split() if numbers else [item for item in items if item]
-    return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
 class Parameters:

@@ -58,21 +58,27 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            weights, rate = group["params"], group["lr"]
+            for weight in weights:
+                if not self.state[weight]:
+                    self.state[weight]["momentum"] = torch.zeros_like(weight)
+            # On a GPU, each of the `_foreach` calls is one kernel for all of its tensors.
+            gradients = [weight.grad for weight in weights]
+            momenta = [self.state[weight]["momentum"] for weight in weights]
+            torch._foreach_lerp_(momenta, gradients, 1 - group["momentum"])
+            updates = torch._foreach_lerp(gradients, momenta, group["momentum"])
+            torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
             by_shape = defaultdict(list)
-            for weight in group["params"]:
-                state = self.state[weight]
-                if not state:
-                    state["momentum"] = torch.zeros_like(weight)
-                state["momentum"].lerp_(weight.grad, 1 - group["momentum"])
-                update = weight.grad.lerp(state["momentum"], group["momentum"])
-                pair = (weight.T, update.T) if len(weight) > weight.shape[1] else (weight, update)
-                by_shape[pair[0].shape].append(pair)
-            for (_, longer), pairs in by_shape.items():
-                weights, updates = zip(*pairs, strict=True)
-                directions = orthogonalise(torch.stack(updates), self.dtype)
-                for weight, direction in zip(weights, directions, strict=True):
-                    weight.mul_(1 - group["lr"] * group["weight_decay"])
-                    weight.add_(direction, alpha=-group["lr"] * 0.2 * math.sqrt(longer))
+            for weight, update in zip(weights, updates, strict=True):
+                by_shape[weight.shape].append((weight, update))
+            for (rows, columns), pairs in by_shape.items():
+                alike, stack = [w for w, _ in pairs], torch.stack([u for _, u in pairs])
+                if rows > columns:
+                    directions = orthogonalise(stack.mT, self.dtype).mT
+                else:
+                    directions = orthogonalise(stack, self.dtype)
+                steps = directions.float().contiguous().unbind()
+                torch._foreach_add_(alike, steps, alpha=-rate * 0.2 * math.sqrt(max(rows, columns)))
 
 
 def decays(name: str, weight: Tensor) -> bool:

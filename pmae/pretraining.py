@@ -1,11 +1,12 @@
 """`pretrain`: from settings to a finished run."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pmae.bases import check_basis_fits
+from pmae.checkpoint import Checkpoint
 from pmae.config import Config
 from pmae.console import say
 from pmae.data import ImageSet, Shape, load_dataset
@@ -19,6 +20,7 @@ from pmae.records import environment, record_keys, write_record
 from pmae.run import PathLike, Run, locked, source_of
 from pmae.scoring import score_encoder
 from pmae.trainer import Trainer
+from pmae.world import ALONE, World
 
 # What a run takes over from the one that it starts from.
 INHERITED = (
@@ -40,6 +42,14 @@ class Plan:
         header = self.earlier.checkpoint.header if self.earlier else None
         start = f"{header['keys']['training']}@{header['step']}" if header else None
         return record_keys(self.config, self.data.fingerprint, start)
+
+
+class Start(NamedTuple):
+    """Where training begins. The leading process reads this, and sends it to the others."""
+
+    keys: dict[str, str]
+    preprocessing: Preprocessing
+    checkpoint: Checkpoint | None = None
 
 
 def _inherit(config: Config, earlier: Run) -> Config:
@@ -103,6 +113,18 @@ def _interrupted(run: Run, planned: Plan) -> bool:
         return False
 
 
+def _check_spread(planned: Plan, world: World) -> None:
+    config = planned.config
+    batch = min(config.batch_size, len(planned.data.splits["train"][: config.limit]))
+    if batch < world.size:
+        raise PmaeError(
+            f"{world.size} processes cannot share a batch of {batch} images. Start fewer, or "
+            "raise batch_size."
+        )
+    if world.size > 1 and ":" in config.device:
+        raise PmaeError(f"device {config.device} would put every process on one GPU. Use 'cuda'.")
+
+
 def _announce(planned: Plan, trainer: Trainer) -> None:
     data, config = planned.data, planned.config
     counts = ", ".join(
@@ -115,49 +137,75 @@ def _announce(planned: Plan, trainer: Trainer) -> None:
         *data.notes,
         f"Preset {config.preset}: {config.masking} masking at ratio {config.ratio}, "
         f"{config.epochs} epochs on {trainer.device}"
+        + f" in {trainer.world.size} processes" * (trainer.world.size > 1)
         + f", at most {config.limit} images of a split" * bool(config.limit)
         + f", resuming at step {trainer.step:,}" * bool(trainer.step)
         + ".",
     )
 
 
-def _complete(run: Run, planned: Plan) -> None:
+def _start(run: Run, planned: Plan) -> Start:
+    data, earlier = planned.data, planned.earlier
+    if run.checkpoint_path.exists():
+        return Start(planned.keys, run.preprocessing, run.checkpoint)
+    if earlier:
+        return Start(planned.keys, dataclasses.replace(earlier.preprocessing, levels=data.levels))
+    used = data.limited(planned.config.limit)
+    return Start(planned.keys, Preprocessing.fit(used, planned.config.normalise))
+
+
+def _prepare(planned: Plan, start: Start, world: World) -> tuple[Trainer, Sample]:
+    """A trainer in the state that `start` describes, and its training images."""
+    config, used = planned.config, planned.data.limited(planned.config.limit)
+    sample = Sample(used, used.splits["train"], start.preprocessing, pick_device(config.device))
+    trainer = Trainer(config, sample, world)
+    if start.checkpoint:
+        start.checkpoint.restore(trainer.objective, trainer.optimisers, trainer.traces)
+        trainer.step = start.checkpoint.header["step"]
+    elif planned.earlier:
+        planned.earlier.checkpoint.load_weights(trainer.objective.model, "model.")
+    return trainer, sample
+
+
+def _complete(run: Run, planned: Plan, world: World) -> None:
     """Train from the start or from the checkpoint, then score."""
-    config, data, earlier = planned.config, planned.data, planned.earlier
-    used = data.limited(config.limit)
-    if run.checkpoint_path.exists():
-        preprocessing = run.preprocessing
-    elif earlier:
-        preprocessing = dataclasses.replace(earlier.preprocessing, levels=data.levels)
-    else:
-        preprocessing = Preprocessing.fit(used, config.normalise)
-    sample = Sample(used, used.splits["train"], preprocessing, pick_device(config.device))
-    trainer, clock = Trainer(config, sample), Clock()
-    if run.checkpoint_path.exists():
-        run.checkpoint.restore(trainer.objective, trainer.optimisers, trainer.traces)
-        trainer.step, clock = run.checkpoint.header["step"], Clock(**run.checkpoint.header["clock"])
-    elif earlier:
-        earlier.checkpoint.load_weights(trainer.objective.model, "model.")
+    config, data, start = planned.config, planned.data, world.from_leader(_start(run, planned))
+    trainer, sample = _prepare(planned, start, world)
+    clock = Clock(**start.checkpoint.header["clock"]) if start.checkpoint else Clock()
     _announce(planned, trainer)
 
     identity = {"keys": planned.keys, "config": config.as_dict()}
     header = {
         "source": source_of(config),
         "data": data.fingerprint,
-        "preprocessing": preprocessing.as_dict(),
+        "preprocessing": start.preprocessing.as_dict(),
     }
     train(trainer, run, identity | header, clock)
+    world.leave()
     write_pictures(run.pictures_path, make_pictures(trainer.objective, sample))
     scores = score_encoder(
-        trainer.objective.model.encoder, config, data, preprocessing, sample.device
+        trainer.objective.model.encoder, config, data, start.preprocessing, sample.device
     )
     record = identity | {"data": data.describe()} | scores | describe_training(trainer, clock)
-    write_record(
-        run.result_path, record | {"environment": environment(sample.device, trainer.dtype)}
-    )
+    machine = environment(sample.device, trainer.dtype) | {"processes": world.size}
+    write_record(run.result_path, record | {"environment": machine})
 
 
-def execute(planned: Plan, out: PathLike, overwrite: bool = False) -> Run:
+def _follow(planned: Plan, world: World) -> None:
+    """Take the leader's steps with it. This process needs the data, and not the run's folder."""
+    if (start := world.from_leader()) is None:
+        return
+    if start.keys != planned.keys:
+        raise PmaeError(
+            f"Process {world.rank} has other images or settings than process 0. Give every "
+            "machine the same data and the same command."
+        )
+    trainer, _ = _prepare(planned, start, world)
+    while trainer.step < trainer.steps:
+        trainer.advance()
+
+
+def execute(planned: Plan, out: PathLike, overwrite: bool = False, world: World = ALONE) -> Run:
     """Bring the folder `out` to the finished state of `planned`."""
     run = Run(out)
     if planned.earlier and planned.earlier.folder.resolve() == run.folder.resolve():
@@ -169,9 +217,11 @@ def execute(planned: Plan, out: PathLike, overwrite: bool = False) -> Run:
             run.clear()
         _check_same(run, planned)
         if run.finished:
+            world.from_leader(None)
+            world.leave()
             say(f"{run.folder} is finished. Use --overwrite to train it again.")
         else:
-            _complete(run, planned)
+            _complete(run, planned, world)
         run = Run(out)  # what was read before training is out of date
         if not run.report_path.exists():
             from pmae.report import write_report  # late, so that training needs no plotting
@@ -190,7 +240,16 @@ def pretrain(
     """Pre-train an encoder, probe it, and leave a checkpoint, a record and a report in `out`.
 
     `dataset` is a name, a path or a whole `Config`, and `settings` are fields of `Config`. The
-    same call resumes an interrupted run, and returns a finished one as it is.
+    same call resumes an interrupted run, and returns a finished one as it is. Under `torchrun` the
+    processes share each batch, and all but the first return once the last step is taken.
     """
     config = dataset if isinstance(dataset, Config) else Config(dataset=dataset)
-    return execute(plan(config.replace(**settings)), out, overwrite)
+    world = World.from_environment()
+    with world.in_turn():
+        planned = plan(config.replace(**settings))
+    _check_spread(planned, world)
+    with world.joined(pick_device(planned.config.device)):
+        if world.leads:
+            return execute(planned, out, overwrite, world)
+        _follow(planned, world)
+    return Run(out)

@@ -43,6 +43,13 @@ class Draws:
         """Numbers in [0, 1)."""
         return torch.rand(shape, generator=self._generator, device=self.device)
 
+    def orders(self, count: int, length: int) -> Tensor:
+        """`count` shuffles of 0 to `length` - 1."""
+        keys = self.uniform(count, length)
+        if self.device.type == "cpu":  # NumPy's sort is vectorised, and several times as fast
+            return torch.from_numpy(keys.numpy().argsort(axis=1))
+        return keys.argsort(dim=1)
+
     def permutation(self, count: int) -> Tensor:
         """0 to `count` - 1, shuffled."""
         return torch.randperm(count, generator=self._generator, device=self.device)

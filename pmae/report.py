@@ -46,10 +46,10 @@ def _score_sections(record: summary.Record) -> list[Section]:
         "the linear probe passes the dotted line: the same classifier on an untrained encoder or "
         "on the pixels, or always naming the largest class."
     )
-    return [
-        Section("Probes and baselines", probes, plots.scores(record)),
-        Section(title, text, plots.confusion_matrix(record)),
-    ]
+    answers = Section(title, text, plots.confusion_matrix(record))
+    if not record["baselines"]:
+        return [answers]
+    return [Section("Probes and baselines", probes, plots.scores(record)), answers]
 
 
 def write_report(run: Run, data: ImageSet, device: torch.device) -> None:
@@ -81,8 +81,8 @@ def write_report(run: Run, data: ImageSet, device: torch.device) -> None:
         ),
         Section(
             "Training loss",
-            "The error on the hidden part of the images. If it is still falling at the end, more "
-            "epochs are likely to help.",
+            "How far the model is from restoring what was hidden. If this is still falling at the "
+            "end, more epochs are likely to help.",
             plots.loss_curve(record),
         ),
         Section("Hidden share", "How much of an image the masks hid.", plots.hidden_share(record)),

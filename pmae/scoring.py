@@ -115,26 +115,26 @@ def _probe(encoder: Encoder, config: Config, train: Sample) -> dict[str, Any]:
     samples = labelled_samples(data, train.preprocessing, train.device, config.score_test)
     encoded = _encode(encoder, samples)
     logistic = {p: probes.logistic(s["train"], s["val"], classes) for p, s in encoded.items()}
-    by_pooling = {
-        pooling: {
-            "linear": _score(logistic[pooling], s),
-            "linear_sgd": _score(probes.linear_sgd(s["train"], s["val"], classes, config.seed), s),
-        }
-        for pooling, s in encoded.items()
-    }
+    by_pooling = {p: {"linear": _score(logistic[p], s)} for p, s in encoded.items()}
     pooling = _better_pooling(config, {p: entry["linear"] for p, entry in by_pooling.items()})
-    splits = encoded[pooling]
-    mlp = probes.mlp(splits["train"], splits["val"], classes, config.seed, config.probe_epochs)
-    knn = probes.knn(splits["train"], splits["val"], classes)
+    splits, others, baselines = encoded[pooling], {}, {}
+    if config.probes == "all":
+        for name, s in encoded.items():
+            sgd = probes.linear_sgd(s["train"], s["val"], classes, config.seed)
+            by_pooling[name]["linear_sgd"] = _score(sgd, s)
+        mlp = probes.mlp(splits["train"], splits["val"], classes, config.seed, config.probe_epochs)
+        knn = probes.knn(splits["train"], splits["val"], classes)
+        others = {"mlp": _score(mlp, splits), "knn": _score(knn, splits)}
+        baselines = _baselines(config, train, samples)
     reported = "test" if "test" in splits else "val"
     features, labels = splits[reported]
     return {
         "metric": "auc" if data.multilabel else "accuracy",
         "pooling": pooling,
         "reported": {"split": reported, "images": len(labels)},
-        "scores": by_pooling[pooling] | {"mlp": _score(mlp, splits), "knn": _score(knn, splits)},
+        "scores": by_pooling[pooling] | others,
         "scores_by_pooling": by_pooling,
-        "baselines": _baselines(config, train, samples),
+        "baselines": baselines,
         "confusion": None
         if data.multilabel
         else confusion(logistic[pooling].predict(features), labels).tolist(),
@@ -155,7 +155,7 @@ def score_encoder(
         pooling = POOLING_WITHOUT_LABELS if config.pooling == "auto" else config.pooling
         entries = {"pooling": pooling, "scores": {}, "baselines": {}, "probes_skipped": reason}
     else:
-        say("Fitting the probes and the baselines.")
+        say(f"Fitting the {'probes and the baselines' if config.probes == 'all' else 'probe'}.")
         entries = _probe(encoder, config, train)
     some = Sample(used, train.rows[:CHECKED_IMAGES], preprocessing, device)
     features = extract_features(encoder, some)[str(entries["pooling"])]

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import numbers
 import os
+import re
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -57,6 +58,15 @@ def parse_flag(name: str, value: object) -> bool:
     if word not in WORDS:
         raise PmaeError(f"{name} must be true or false, not {value!r}.")
     return WORDS[word]
+
+
+def as_list(value: object) -> list[Any]:
+    """A list from `[0, 1]`, from the text `"[0, 1]"` or `"0,1"`, or from a single value."""
+    if isinstance(value, str):
+        items = [item.strip(" '\"") for item in value.strip("[]() ").split(",")]
+        numbers = re.fullmatch(r"[\d .]+", value.strip("[]() "))
+        return numbers[0].split() if numbers else [item for item in items if item]
+    return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
 def _parse(name: str, value: Any, kinds: tuple[type, ...], rule: Rule) -> Any:

@@ -22,6 +22,11 @@ def metric_name(record: Record) -> str:
     return "mean AUC" if record["metric"] == "auc" else "accuracy"
 
 
+def baselines(record: Record) -> dict[str, dict[str, Any]]:
+    """The baselines that were scored, by their titles."""
+    return {t: record["baselines"][n] for n, t in BASELINES.items() if n in record["baselines"]}
+
+
 def best_baseline(record: Record) -> tuple[str, float]:
     """The hardest baseline to beat on the reported split, and its score."""
     split = record["reported"]["split"]
@@ -37,6 +42,11 @@ def verdict(record: Record) -> str:
     ours = record["scores"]["linear"][split]
     if ours is None:
         return f"There is no verdict, because every {split} image has the same labels."
+    if not record["baselines"]:
+        return (
+            f"The linear probe has {ours:.1f}% {metric_name(record)} on {split}. There is no "
+            "verdict, because the baselines were left out: evaluate with probes 'all' for one."
+        )
     name, theirs = best_baseline(record)
     margin = ours - theirs
     # Two standard errors of a difference of two proportions, as if they were independent. For a
@@ -92,7 +102,7 @@ def score_table(record: Record) -> list[list[str]]:
     entries = [
         (PROBES[name], record["scores"][name]) for name in PROBES if name in record["scores"]
     ]
-    entries += [(f"Baseline: {t.lower()}", record["baselines"][n]) for n, t in BASELINES.items()]
+    entries += [(f"Baseline: {title.lower()}", entry) for title, entry in baselines(record).items()]
     for title, entry in entries:
         values = [entry[s] for s in splits] + [entry[extra][split] for extra in extras]
         rows.append([title, *("n/a" if value is None else f"{value:.1f}" for value in values)])
@@ -104,15 +114,20 @@ def markdown_table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *body])
 
 
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table as lines of plain text."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return [
+        title.ljust(first) + "".join(c.rjust(w + 3) for c, w in zip(cells, widths, strict=True))
+        for title, *cells in rows
+    ]
+
+
 def summary(record: Record) -> str:
     """The closing table, the verdict and any warnings, as plain text."""
     lines = []
     if record["scores"]:
-        rows = score_table(record)
-        widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
-        for title, *cells in rows:
-            padded = [cell.rjust(width + 3) for cell, width in zip(cells, widths[1:], strict=True)]
-            lines.append(title.ljust(widths[0]) + "".join(padded))
+        lines = aligned(score_table(record))
         lines += [f"Features: {POOLING_NAMES[record['pooling']]}.", ""]
     return "\n".join([*lines, verdict(record), *(f"Warning: {w}" for w in warnings(record))])
 
@@ -145,7 +160,7 @@ def comparison_table(groups: Sequence[Sequence[Record]]) -> list[list[str]]:
     rows = [["Data set", "Pre-trained", *BASELINES.values(), "Lead over the best baseline"]]
     for records in groups:
         name = records[0]["data"]["name"]
-        if not records[0]["scores"]:
+        if not records[0]["baselines"]:
             rows.append([f"{name} (not probed)", *["n/a"] * (len(rows[0]) - 1)])
             continue
         split = records[0]["reported"]["split"]

@@ -1,27 +1,57 @@
 """One training step, and the state that steps change."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pmae.augment import draw_boxes
-from pmae.batches import Batches
+from pmae.batches import Batch, Batches
 from pmae.config import Config
-from pmae.device import autocast, compute_dtype, fused_attention_wins
+from pmae.device import autocast, compute_dtype, fused_attention_wins, keep_freed_memory
 from pmae.model import use_fused_attention
-from pmae.objectives import build_objective
+from pmae.objectives import Objective, build_objective
+from pmae.objectives.base import Noise
 from pmae.optim import build_optimisers, rate_factor, set_rates
 from pmae.preprocessing import Normaliser, Sample
 from pmae.randomness import Draws, Stream
+from pmae.world import ALONE, World
 
 SHARE_BINS = 50
+
+
+class Forward(nn.Module):
+    """From stored images to the loss. It draws nothing, so it compiles to one static graph."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        normalise: Normaliser,
+        dtype: torch.dtype,
+        world: World,
+        batch_size: int,
+    ) -> None:
+        super().__init__()
+        self.objective, self.normalise, self.dtype = objective, normalise, dtype
+        self.world, self.batch_size = world, batch_size
+
+    def forward(self, stored: Batch, boxes: Tensor, noise: Noise) -> tuple[Tensor, Tensor]:
+        """The mean loss of these images, and the share that is hidden of each."""
+        batch, objective = stored.augmented(boxes, self.normalise), self.objective
+        with autocast(boxes.device, self.dtype):
+            loss, shares, tokens = objective(batch, noise)
+        if objective.edges:
+            edges = objective.edges(tokens, batch.images, self.world, self.batch_size)
+            loss = loss + objective.config.edge_weight * edges
+        return loss, shares
 
 
 class Trainer:
     """Takes the steps of a run. A step never waits for the device: what it measures stays there."""
 
-    def __init__(self, config: Config, train: Sample) -> None:
+    def __init__(self, config: Config, train: Sample, world: World = ALONE) -> None:
         assert config.epochs is not None, "resolve the config against the data first"
-        self.config, self.device = config, train.device
+        self.config, self.device, self.world = config, train.device, world
+        if self.device.type == "cpu":
+            keep_freed_memory()
         self.dtype = compute_dtype(self.device, config.precision)
         self.objective = build_objective(config, train)
         fused = fused_attention_wins(self.device, self.dtype, config.grid**2 + 1)
@@ -36,6 +66,12 @@ class Trainer:
             self.device,
             self.objective.needs_masks,
         )
+        forward = Forward(self.objective, self.normalise, self.dtype, world, self.batches.size)
+        if config.compile:
+            # On CUDA this mode records the kernels once, and replays them as a graph.
+            mode = "reduce-overhead" if self.device.type == "cuda" else "default"
+            forward.compile(mode=mode, fullgraph=True, dynamic=False)
+        self.forward = world.replicated(forward)
         self.step, self.steps = 0, config.epochs * self.batches.per_epoch
         self.traces = {
             "loss": torch.zeros(self.steps, device=self.device),
@@ -43,16 +79,23 @@ class Trainer:
             "share_counts": torch.zeros(SHARE_BINS, dtype=torch.int64, device=self.device),
         }
 
+    def inputs(self, step: int) -> tuple[Batch, Tensor, Noise]:
+        """This process's part of a step's stored images, crops and masks."""
+        config, count, part = self.config, self.batches.size, self.world.part
+        draws = Draws(config.seed, Stream.STEP, step, self.device)
+        boxes = draw_boxes(draws, count, config.crop_area, config.flip)
+        noise = {name: part(rows) for name, rows in self.objective.draw(draws, count).items()}
+        return self.batches.fetch(part(self.batches.rows(step))), part(boxes), noise
+
     def advance(self) -> None:
         """Augment, mask, predict and update, for one batch."""
-        config, count = self.config, self.batches.size
-        draws = Draws(config.seed, Stream.STEP, self.step, self.device)
-        boxes = draw_boxes(draws, count, config.crop_area, config.flip)
-        noise = self.objective.draw(draws, count)
-        batch = self.batches.fetch(self.batches.rows(self.step)).augmented(boxes, self.normalise)
-        with autocast(self.device, self.dtype):
-            loss, shares = self.objective(batch, noise)
-        loss.backward()
+        config = self.config
+        if config.compile:
+            torch.compiler.cudagraph_mark_step_begin()
+        loss, shares = self.forward(*self.inputs(self.step))
+        loss = loss * (len(shares) / self.batches.size)  # this part's term of the batch's mean
+        self._trace(loss.detach(), shares)
+        (loss * self.world.size).backward()  # the processes' gradients are averaged
         if config.clip_grad:
             torch.nn.utils.clip_grad_norm_(
                 self.objective.parameters(), config.clip_grad, foreach=True
@@ -61,11 +104,12 @@ class Trainer:
         for optimiser in self.optimisers:
             optimiser.step()
             optimiser.zero_grad()
-        self._trace(loss.detach(), shares)
         self.step += 1
 
     def _trace(self, loss: Tensor, shares: Tensor) -> None:
-        self.traces["loss"][self.step] = loss
-        self.traces["hidden_share"][self.step] = shares.mean()
         bins = (shares * SHARE_BINS).long().clamp(0, SHARE_BINS - 1)
-        self.traces["share_counts"].index_add_(0, bins, torch.ones_like(bins))
+        counts = shares.new_zeros(SHARE_BINS).index_add_(0, bins, torch.ones_like(shares))
+        means = torch.stack([loss, shares.sum() / self.batches.size])
+        totals = self.world.add_up(torch.cat([means, counts]))
+        self.traces["loss"][self.step], self.traces["hidden_share"][self.step] = totals[:2]
+        self.traces["share_counts"] += totals[2:].long()

@@ -84,17 +84,24 @@ def test_a_random_ratio_is_drawn_for_each_batch(masking):
 
 @pytest.mark.parametrize("channels", [1, 3, 4])
 @pytest.mark.parametrize(
-    "settings", [{"masking": "patch"}, {"target": "pixels"}, {"target": "components"}], ids=str
+    "settings",
+    [
+        {"masking": "patch"},
+        {"target": "pixels", "drop_patches": 0},
+        {"target": "components", "drop_patches": 0},
+        {"target": "image", "drop_patches": 0.5},
+    ],
+    ids=str,
 )
 def test_hidden_content_reaches_the_loss_but_not_the_encoder_or_the_picture(settings, channels):
     objective, images = setup(channels, **settings)
     noise, inputs = objective.draw(draws(), 5), []
     objective.model.encoder.blocks.register_forward_pre_hook(lambda _, args: inputs.append(args[0]))
     other = torch.randn(images.shape, generator=torch.Generator().manual_seed(0))
-    if "kept" in noise:
-        change = unpatchify(patchify(other, 8) * hidden_patches(noise["kept"], 16)[..., None], 8)
-    else:
+    if "hidden" in noise:
         change = objective.basis.inverse(objective.basis.transform(other) * noise["hidden"])
+    else:
+        change = unpatchify(patchify(other, 8) * hidden_patches(noise["kept"], 16)[..., None], 8)
     batches = [Batch(images), Batch(images + 5 * change), Batch(images + other)]
     losses = [objective(batch, noise).loss for batch in batches]
     torch.testing.assert_close(inputs[0], inputs[1], atol=1e-4, rtol=0)
@@ -104,9 +111,20 @@ def test_hidden_content_reaches_the_loss_but_not_the_encoder_or_the_picture(sett
     torch.testing.assert_close(before, after, atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("target", ["pixels", "components"])
+def test_dropped_patches_are_cut_from_the_visible_image():
+    objective, images = setup(target="image", drop_patches=0.75)
+    noise, inputs = objective.draw(draws(), 5), []
+    objective.model.encoder.blocks.register_forward_pre_hook(lambda _, args: inputs.append(args[0]))
+    objective(Batch(images), noise)
+    shown = objective.pictures(Batch(images), noise).visible
+    assert inputs[0].shape[1] == 1 + 4 and shown.isnan().float().mean() == 0.75
+    objective.model.encoder.encode(shown, noise["kept"])
+    torch.testing.assert_close(inputs[-1], inputs[0])
+
+
+@pytest.mark.parametrize("target", ["pixels", "components", "image"])
 def test_the_component_losses_follow_their_equations(target):
-    objective, images = setup(target=target, mask_per="batch")
+    objective, images = setup(target=target, mask_per="batch", drop_patches=0)
     noise = objective.draw(draws(), 5)
     v = objective.basis.vectors.double().numpy()[noise["hidden"][0]]
     x = images.flatten(1).double().numpy()
@@ -117,7 +135,8 @@ def test_the_component_losses_follow_their_equations(target):
     if target == "components":
         expected = (((output.reshape(5, -1) - x) @ v.T) ** 2).sum() / x.size
     else:
-        blocks, within = hidden.reshape(5, 3, 4, 8, 4, 8), {"axis": (1, 3, 5), "keepdims": True}
+        blocks = (hidden if target == "pixels" else x).reshape(5, 3, 4, 8, 4, 8)
+        within = {"axis": (1, 3, 5), "keepdims": True}
         goal = (blocks - blocks.mean(**within)) / np.sqrt(blocks.var(**within, ddof=1) + 1e-6)
         expected = ((output - goal) ** 2).mean()
     assert objective(Batch(images), noise).loss.item() == pytest.approx(expected, rel=1e-4)

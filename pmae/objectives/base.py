@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from pmae.batches import Batch
 from pmae.config import RANDOM_RATIOS, Config
 from pmae.model import Autoencoder
+from pmae.objectives.edges import EdgeLoss
 from pmae.randomness import Draws
 
 Noise = dict[str, Tensor]
@@ -16,6 +17,7 @@ Noise = dict[str, Tensor]
 class Outcome(NamedTuple):
     loss: Tensor
     hidden_share: Tensor  # [B]: of the patches, or of the data set's variance
+    tokens: Tensor  # [B, 1 + K, W], from the encoder
 
 
 class Pictures(NamedTuple):
@@ -45,6 +47,7 @@ class Objective(nn.Module, ABC):
         super().__init__()
         self.config = config
         self.model = Autoencoder(config, channels)
+        self.edges = EdgeLoss(config.width, channels) if config.edge_weight else None
 
     def draw_ratio(self, draws: Draws) -> float:
         """The share to hide in this batch."""

@@ -1,6 +1,9 @@
 """PMAE: hide random components of a basis, and predict them (Bizeul et al., 2025)."""
 
+import math
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pmae.bases import Basis
@@ -8,6 +11,7 @@ from pmae.batches import Batch
 from pmae.config import Config
 from pmae.model import patchify, unpatchify
 from pmae.objectives.base import Noise, Objective, Outcome, Pictures, normalise_patches
+from pmae.objectives.patches import draw_kept, hidden_patches, with_contrast_of
 from pmae.randomness import Draws
 
 
@@ -17,7 +21,7 @@ def draw_hidden(draws: Draws, count: int, shares: Tensor, ratio: float) -> Tenso
     Each shuffles the components and hides the longest prefix whose share is at most `ratio`,
     but at least one component, and never all of several.
     """
-    order = draws.uniform(count, len(shares)).argsort(dim=1)
+    order = draws.orders(count, len(shares))
     prefix = shares[order].cumsum(dim=1) <= ratio
     prefix[:, -1] = False
     prefix[:, 0] = True
@@ -37,36 +41,50 @@ def split(basis: Basis, images: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, T
 
 
 class ComponentMasking(Objective):
-    """The encoder sees every patch of the visible image; the decoder has no mask tokens."""
+    """The encoder sees the patches of the visible image: all of them, unless some are dropped."""
 
     def __init__(self, config: Config, channels: int, basis: Basis) -> None:
         super().__init__(config, channels)
         self.basis = basis
-        self.model.decoder.mask_token.requires_grad_(False)
+        self.model.decoder.mask_token.requires_grad_(bool(config.drop_patches))
 
     def draw(self, draws: Draws, count: int) -> Noise:
-        masks = count if self.config.mask_per == "image" else 1
+        config = self.config
+        masks = count if config.mask_per == "image" else 1
         hidden = draw_hidden(draws, masks, self.basis.shares, self.draw_ratio(draws))
-        return {"hidden": hidden.expand(count, -1)}
+        noise = {"hidden": hidden.expand(count, -1)}
+        if config.drop_patches:
+            noise["kept"] = draw_kept(draws, count, config.grid**2, config.drop_patches)
+        return noise
 
     def forward(self, batch: Batch, noise: Noise) -> Outcome:
-        mask, size = noise["hidden"], self.config.patch
+        mask, kept, size = noise["hidden"], noise.get("kept"), self.config.patch
         visible, hidden, coefficients = split(self.basis, batch.images, mask)
-        predicted = self.model(visible)
-        if self.config.target == "pixels":  # Eq. 3.1
-            loss = (predicted.float() - normalise_patches(patchify(hidden, size))).square().mean()
-        else:  # Eq. A.1, divided by the number of pixel values
+        tokens = self.model.encoder.encode(visible, kept)
+        predicted = self.model.decoder(tokens, kept)
+        if self.config.target == "components":  # Eq. A.1, divided by the number of pixel values
             errors = self.basis.transform(unpatchify(predicted, size)).float() * mask - coefficients
             loss = errors.square().sum() / hidden.numel()
-        return Outcome(loss, (mask * self.basis.shares).sum(dim=1))
+        else:
+            target = hidden if self.config.target == "pixels" else batch.images  # Eq. 3.1, or ours
+            loss = F.mse_loss(predicted.float(), normalise_patches(patchify(target, size)))
+        return Outcome(loss, (mask * self.basis.shares).sum(dim=1), tokens)
 
     def pictures(self, batch: Batch, noise: Noise) -> Pictures:
-        mask = noise["hidden"]
+        mask, kept, size = noise["hidden"], noise.get("kept"), self.config.patch
         visible, hidden, _ = split(self.basis, batch.images, mask)
-        predicted = unpatchify(self.model(visible), self.config.patch)
+        seen, patches = patchify(visible, size), self.model(visible, kept)
+        dropped = torch.zeros_like(seen, dtype=torch.bool)
+        if kept is not None:
+            dropped = hidden_patches(kept, seen.shape[1])[..., None]
+        seen = seen.masked_fill(dropped, math.nan)
+        shown = unpatchify(seen, size)
+        if self.config.target == "image":
+            return Pictures(shown, hidden, unpatchify(with_contrast_of(seen, patches), size))
+        predicted = unpatchify(patches, size)
         if self.config.target == "pixels":
             # The prediction has unit contrast. It gets the contrast that these components have
             # over the training set, and not the one that they have in this image.
             variance = (mask * self.basis.variances).sum(dim=1) / hidden[0].numel()
             predicted = predicted * variance.sqrt()[:, None, None, None]
-        return Pictures(visible, hidden, visible + split(self.basis, predicted, mask)[1])
+        return Pictures(shown, hidden, shown + split(self.basis, predicted, mask)[1])

@@ -84,6 +84,12 @@ def reconstruction_caption(record: Record) -> str:
             "Grey squares are absent patches. The model predicts a hidden patch's pattern alone, "
             "which is drawn with the brightness and contrast of the average visible patch."
         )
+    elif config["target"] == "image":
+        how = (
+            "The hidden components are drawn on the data set's mean colour. The model predicts "
+            "each patch's pattern alone, which is drawn with the brightness and contrast of the "
+            "visible patch, or of the average one where it is grey, and so absent."
+        )
     else:
         how = (
             "The hidden part is drawn on the data set's mean colour. The reconstruction is the "

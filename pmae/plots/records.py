@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pmae.plots.style import BLUE, GREY, ORANGE, WIDTH, short, styled
-from pmae.summary import BASELINES, PROBES, Record, best_baseline, metric_name
+from pmae.summary import PROBES, Record, baselines, best_baseline, metric_name
 
 MOST_NAMED_CLASSES = 30
 
@@ -49,14 +49,14 @@ def scores(record: Record) -> Figure:
     """The probes beside the baselines, on the reported split."""
     split = record["reported"]["split"]
     ours = {PROBES[n]: record["scores"][n][split] or 0 for n in PROBES if n in record["scores"]}
-    theirs = {title: record["baselines"][n][split] or 0 for n, title in BASELINES.items()}
+    theirs = {title: entry[split] or 0 for title, entry in baselines(record).items()}
     figure = Figure(figsize=(WIDTH, 3.2))
     axes = figure.subplots()
     for values, colour, label in ((ours, BLUE, "pre-trained encoder"), (theirs, GREY, "baselines")):
         bars = axes.barh(list(values), list(values.values()), color=colour, label=label)
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
         axes.bar_label(bars, fmt="%.1f", padding=4, bbox=backing)
-    if record["scores"]["linear"][split] is not None:
+    if theirs and record["scores"]["linear"][split] is not None:
         axes.axvline(best_baseline(record)[1], color="black", ls=":", lw=1, label="best baseline")
     axes.set(xlabel=f"{metric_name(record)} on {split}, %", xlim=(0, 108))
     axes.invert_yaxis()
