@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from pmae.config import Config
 
 BETAS = (0.9, 0.95)
+QUINTIC = (3.4445, -4.7750, 2.0315)  # of x, x³ and x⁵, from Jordan et al. (2024)
+NEWTON_SCHULZ_STEPS = 5
 
 
 def schedule(progress: float, warmup: float) -> float:
@@ -29,16 +31,30 @@ def rate_factor(config: Config, step: int, steps: int) -> float:
     return schedule(progress, config.warmup)
 
 
-def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
-    """Push the singular values of wide matrices [n, rows, columns] towards 1.
+def _newton_schulz(gram: Tensor) -> Tensor:
+    """The matrix that takes X one step further, where `gram` is XXᵀ."""
+    factor = torch.baddbmm(gram, gram, gram, beta=QUINTIC[1], alpha=QUINTIC[2])
+    factor.diagonal(dim1=1, dim2=2).add_(QUINTIC[0])
+    return factor
 
-    Five Newton-Schulz steps, with the quintic of Jordan et al. (2024).
-    """
+
+def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
+    """Push the singular values of wide matrices [n, rows, columns] towards 1."""
     x = (matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)).to(dtype)
-    for _ in range(5):
+    if dtype == torch.float32 and x.shape[2] > 2 * x.shape[1]:
+        # The same steps on the small XXᵀ alone, for about half the arithmetic. This squares the
+        # condition number, which bf16 could not bear.
         gram = x @ x.mT
-        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
-        x = torch.baddbmm(x, polynomial, x, beta=3.4445)
+        product = factor = _newton_schulz(gram)
+        for _ in range(NEWTON_SCHULZ_STEPS - 1):
+            gram = factor @ gram @ factor.mT
+            factor = _newton_schulz(gram)
+            product = factor @ product
+        return product @ x
+    for _ in range(NEWTON_SCHULZ_STEPS):
+        gram = x @ x.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=QUINTIC[1], alpha=QUINTIC[2])
+        x = torch.baddbmm(x, polynomial, x, beta=QUINTIC[0])
     return x
 
 

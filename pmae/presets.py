@@ -40,6 +40,28 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     # Minutes on two CPU cores.
     "quick": QUICK,
+    # The most accurate that we have found for two CPU cores: see the book's chapter on it.
+    "best": {
+        "depth": 4,
+        "decoder_width": 96,
+        "decoder_depth": 1,
+        "target": "image",
+        "mask_per": "image",
+        "components": 512,
+        "drop_patches": 0.5,
+        "edge_weight": 0.3,
+        "crop_area": 0.5,
+        "optimizer": "muon",
+        "lr": 3e-3,
+        "muon_lr": 1e-2,
+        "batch_size": 256,
+        "epochs": None,
+        "budget": 900_000,
+        "warmup": 0.1,
+        "clip_grad": 1.0,
+        "pooling": "auto",
+        "probe_epochs": 30,
+    },
     # The recipe as printed.
     "paper": {},
     # Where the authors' public code differs from their paper.

@@ -205,7 +205,9 @@ def _follow(planned: Plan, world: World) -> None:
         trainer.advance()
 
 
-def execute(planned: Plan, out: PathLike, overwrite: bool = False, world: World = ALONE) -> Run:
+def execute(
+    planned: Plan, out: PathLike, overwrite: bool = False, world: World = ALONE, report: bool = True
+) -> Run:
     """Bring the folder `out` to the finished state of `planned`."""
     run = Run(out)
     if planned.earlier and planned.earlier.folder.resolve() == run.folder.resolve():
@@ -223,7 +225,7 @@ def execute(planned: Plan, out: PathLike, overwrite: bool = False, world: World 
         else:
             _complete(run, planned, world)
         run = Run(out)  # what was read before training is out of date
-        if not run.report_path.exists():
+        if report and not run.report_path.exists():
             from pmae.report import write_report  # late, so that training needs no plotting
 
             write_report(run, planned.data, pick_device(planned.config.device))

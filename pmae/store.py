@@ -60,7 +60,7 @@ class Store:
         if run.finished and run.result["keys"] != planned.keys and not self.retrain:
             scoring = planned.config.of_role("evaluation") | planned.config.of_role("data")
             return evaluate(run, **scoring) | {"config": planned.config.as_dict()}, run
-        run = execute(planned, run, overwrite=self.retrain)
+        run = execute(planned, run, self.retrain, report=planned.config.probes == "all")
         return run.result, run
 
     def _keep(self, config: Config, planned: Plan, record: Record, run: Run) -> None:

@@ -4,7 +4,7 @@ from helpers import TINY
 
 from pmae.config import Config
 from pmae.model import Autoencoder
-from pmae.optim import Muon, build_optimisers, rate_factor
+from pmae.optim import Muon, build_optimisers, orthogonalise, rate_factor
 
 
 def test_muon_agrees_with_pytorchs():
@@ -43,3 +43,16 @@ def test_every_trained_weight_has_one_optimiser_and_only_matrices_decay():
     assert sorted([*decayed, *plain, *matrices, "encoder.pos_embed"]) == sorted(names.values())
     assert len(decayed) == 3 and len(matrices) == 8
     assert all("norm" in name or name.endswith(("bias", "token")) for name in plain)
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (32, 128)], ids=["square", "wide"])
+@pytest.mark.parametrize("rank", [3, 32])
+def test_orthogonalising_applies_the_quintic_to_the_singular_values(shape, rank):
+    torch.manual_seed(0)
+    matrices = torch.randn(4, shape[0], rank) @ torch.randn(4, rank, shape[1])
+    u, values, vt = torch.linalg.svd(matrices.double(), full_matrices=False)
+    values = values / values.norm(dim=1, keepdim=True)
+    for _ in range(5):
+        values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
+    expected = (u * values[:, None]) @ vt
+    assert (orthogonalise(matrices, torch.float32) - expected).abs().max() < 2e-3
