@@ -3,16 +3,13 @@
 Writes data/benchmarks/folders.json. Needs Linux, a few minutes, and 1 GB of scratch space.
 """
 
-import multiprocessing
 import os
-import re
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import torch
+from measuring import in_fresh_process, megabytes, write_rows
 from PIL import Image
 from torch.utils.data import DataLoader
 from torchvision import transforms
@@ -20,12 +17,9 @@ from torchvision.datasets import ImageFolder
 
 from pmae.config import Config
 from pmae.data import load_dataset
-from pmae.files import write_json
-from pmae.records import environment
 
 SIZE = 32
 CASES = [(10_000, 64), (100_000, 64), (10_000, 512), (100, 3456)]  # files, and pixels a side
-RECORD = Path(__file__).parent.parent / "data" / "benchmarks" / "folders.json"
 
 
 def write_files(folder: Path, count: int, side: int) -> None:
@@ -44,21 +38,15 @@ def write_files(folder: Path, count: int, side: int) -> None:
             os.link(folder / str(original % 10) / f"{original}.jpg", path)
 
 
-def _megabytes(field: str) -> float:
-    found = re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
-    assert found
-    return int(found[1]) / 1000
-
-
 def read_ours(folder: Path) -> tuple[float, float, float]:
     """Seconds for the first reading and for a later one, and the memory that the first adds."""
     config, seconds = Config(dataset=folder, image_size=SIZE), []
-    before, peaks = _megabytes("VmRSS"), []
+    before, peaks = megabytes("VmRSS"), []
     for _ in range(2):
         began = time.perf_counter()
         load_dataset(config)
         seconds.append(time.perf_counter() - began)
-        peaks.append(_megabytes("VmHWM") - before)
+        peaks.append(megabytes("VmHWM") - before)
     return seconds[0], seconds[1], peaks[0]
 
 
@@ -78,8 +66,7 @@ def main() -> None:
             folder = Path(scratch) / "images"
             os.environ["PMAE_CACHE"] = str(Path(scratch) / "cache")
             write_files(folder, count, side)
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                first, later, memory = fresh.submit(read_ours, folder).result()
+            first, later, memory = in_fresh_process(read_ours, folder)
             peer = read_peer(folder)
         rows.append(
             {
@@ -91,9 +78,7 @@ def main() -> None:
                 "Memory, MB": round(memory),
             }
         )
-        print(rows[-1], flush=True)
-    machine = environment(torch.device("cpu"), torch.float32)
-    write_json(RECORD, {"format_version": 1, "rows": rows, "environment": machine})
+    write_rows("folders", rows)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pmae.config import Config, names_of_role
 from pmae.console import has_the_floor, say
 from pmae.errors import PmaeError, unknown
 from pmae.recipe import Recipe
-from pmae.settings import Rule, rules
+from pmae.settings import Rule, parse_pairs, rules
 from pmae.summary import summary
 
 READING = [name for name in names_of_role("data") if name != "dataset"]
@@ -88,20 +88,6 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     return parser, commands.choices
 
 
-def _pairs(words: Sequence[str], flag: str) -> dict[str, str]:
-    """`NAME=VALUE` words, by name."""
-    parsed = {}
-    for word in words:
-        name, equals, value = word.partition("=")
-        name = name.strip().replace("-", "_")
-        if not equals:
-            raise PmaeError(f"--{flag} takes NAME=VALUE with no spaces in it, and not {word!r}.")
-        if name in parsed:
-            raise PmaeError(f"--{flag} names {name} twice. Give it once.")
-        parsed[name] = value
-    return parsed
-
-
 def _dispatch(command: str, arguments: dict[str, Any]) -> None:
     if command == "pretrain":
         # Mistakes in the settings are refused before PyTorch takes seconds to load.
@@ -111,7 +97,8 @@ def _dispatch(command: str, arguments: dict[str, Any]) -> None:
             print(run)
             say(f"Report: {run.report_path}")
     elif command == "sweep":
-        arguments |= {flag: _pairs(arguments.get(flag, ()), flag) for flag in ("grid", "slurm")}
+        for name in ("grid", "slurm"):
+            arguments[name] = parse_pairs(arguments.get(name, ()), f"--{name}")
         result = pmae.sweep(**arguments)
         print(result)
         if result.failed:

@@ -6,7 +6,7 @@ import numbers
 import os
 import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -67,6 +67,20 @@ def as_list(value: object) -> list[Any]:
         numbers = re.fullmatch(r"[\d .]+", value.strip("[]() "))
         return numbers[0].split() if numbers else [item for item in items if item]
     return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def parse_pairs(words: Sequence[str], taker: str) -> dict[str, str]:
+    """`NAME=VALUE` words, by name. `taker` is what an error says that they were given to."""
+    parsed = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        name = name.strip().replace("-", "_")
+        if not equals:
+            raise PmaeError(f"{taker} takes NAME=VALUE with no spaces in it, and not {word!r}.")
+        if name in parsed:
+            raise PmaeError(f"{taker} names {name} twice. Give it once.")
+        parsed[name] = value
+    return parsed
 
 
 def _parse(name: str, value: Any, kinds: tuple[type, ...], rule: Rule) -> Any:

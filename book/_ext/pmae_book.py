@@ -97,7 +97,10 @@ class BenchmarkTable(SphinxDirective):
     def run(self) -> list[nodes.Node]:
         path = _top(self.env.app) / "data" / "benchmarks" / f"{self.arguments[0]}.json"
         record = json.loads(path.read_bytes())
-        rows = [[f"{value:,}" for value in row.values()] for row in record["rows"]]
+        rows = [
+            [f"`{value}`" if isinstance(value, str) else f"{value:,}" for value in row.values()]
+            for row in record["rows"]
+        ]
         table = markdown_table([list(record["rows"][0]), *rows])
         return self.parse_text_to_nodes(f"{table}\n\nMeasured on: {machine(record)}.")
 
