@@ -6,6 +6,8 @@ parts:
       - file: method
       - file: notebooks/pretrain
       - file: notebooks/defaults
+      - file: notebooks/recipe
+      - file: notebooks/cost
   - caption: Manual
     chapters:
       - file: manual/install
@@ -13,6 +15,7 @@ parts:
       - file: manual/data
       - file: manual/commands
       - file: manual/settings
+      - file: manual/scale
       - file: manual/runs
       - file: manual/notebooks
   - caption: Appendix
