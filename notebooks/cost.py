@@ -21,8 +21,9 @@
 #   map or Muon lowers the share.
 #
 # All take turns in one process, round after round, so that a slow spell of the machine hits them
-# alike. A ratio is taken within each round, and the tables give the median. The book shows stored
-# timings. Either of these times your own machine, and the first needs no Jupyter:
+# alike. A ratio is taken within each round, and the tables give the median. A rate is that of the
+# fastest round. The book shows stored timings. Either of these times your own machine, and the
+# first needs no Jupyter:
 #
 # ```bash
 # python notebooks/cost.py device=auto compiled=false
@@ -30,8 +31,6 @@
 # ```
 
 # %% tags=["hide-cell"]
-import numpy as np
-
 from pmae import summary
 from pmae.cost import benchmark, tables
 from pmae.notebook import Parameters, paragraph, picture, project_data, project_store, show, table
@@ -53,7 +52,7 @@ store, committed = project_store(), project_data("benchmarks")
 timing = benchmark.Timing.of(measure=measure, rounds=rounds, compiled=compiled)
 records = benchmark.obtain(config, timing, store, committed, parameters.scripted)
 for record in records:
-    gflops = np.median(tables.ceiling(record)) / 1e9
+    gflops = tables.ceiling(record).max() / 1e9
     show(
         paragraph(
             f"Measured on {record['settings']['dataset']} ({summary.machine(record)}),",
@@ -81,13 +80,15 @@ show(*(table(tables.target_table(record)) for record in records))
 # These are the shares of an uncompiled step, by PyTorch's profiler.
 
 # %% tags=["hide-input"]
-show(*(table(tables.profile_table(record)) for record in records))
+for record in records:
+    show(table(tables.profile_table(record)), paragraph(tables.headroom(record)))
 
 # %% [markdown]
-# The peer and `released` do the same matrix products, by the same library. In fp32 on a CPU no code
-# can shorten those, so all that there is to win is in the other rows, and compiling wins a part of
-# it by fusing them. `best` has so little arithmetic in its model that the fixed costs of a step
-# weigh more: Muon's products, the basis and the edge map are all outside what the ceiling counts.
+# The peer and `released` do the same matrix products, by the same library. In fp32 on a CPU, all
+# that there is to win is in the other rows. Compiling fuses some of those, and the first table
+# shows whether that pays. `best` has so little arithmetic in its model that the fixed costs of a
+# step weigh more: Muon's products, the basis and the edge map are all outside what the ceiling
+# counts.
 #
 # On a CPU the peer gets two favours. It has the fused AdamW that we use, and it shares our setting
 # that makes the allocator keep freed memory. Its DataLoader has no workers there, since they would

@@ -20,8 +20,8 @@
 # %% tags=["hide-cell"]
 from myst_nb import glue
 
-from pmae import summary
-from pmae.notebook import Parameters, as_list, paragraph, project_store, table
+from pmae import summary, tuning
+from pmae.notebook import Parameters, as_list, paragraph, project_store, show, table
 
 parameters = Parameters(globals(), own=["datasets"])
 
@@ -53,9 +53,41 @@ paragraph(*(f"{r['data']['name']}: {w}" for r, *_ in records for w in summary.wa
 
 # %% [markdown]
 # `pbc_blood` has the source images of BloodMNIST under another split, so its scores cannot be set
-# beside published ones. The recipe was chosen on the training and validation images of
-# `pbc_blood`, with test unscored. `scenes` was designed so that pre-training helps, so it shows
-# that the code works, and nothing about real images.
+# beside published ones. `scenes` was designed so that pre-training helps, so it shows that the code
+# works, and nothing about real images.
+#
+# ## What it takes from `best`
+#
+# `quick` was chosen on validation images, most of all those of `pbc_blood`, since many of its users
+# have medical images. It shares Muon and the mask for each image with [`best`](recipe.ipynb), which
+# was tuned on photographs. Here are the other changes of `best`, each tried on `quick` without its
+# edge map, by the linear probe's validation accuracy with one seed. Runs that drop patches get more
+# images, for about the same time.
+
+# %% tags=["hide-input"]
+dropped = {"drop_patches": 0.5, "target": "image", "budget": 35_000}
+edges = {"edge_weight": 0.3, "crop_area": 0.8}
+faint = {"A faint edge map, of weight 0.003": {"edge_weight": 0.003}}
+tried = {
+    "pbc_blood": {
+        "Crops of 80% or more, from 60%": {"crop_area": 0.8},
+        "Those crops, and the edge map at 0.3": edges,
+        "Half the patches dropped, the whole image as target": dropped,
+        "All of these": dropped | edges,
+        **faint,
+    },
+    "cifar10": faint,
+}
+for name in [name for name in as_list(datasets) if name in tried and preset == "quick"]:
+    start = configs[0].replace(dataset=name, edge_weight=0)
+    trial = start.replace(probes="linear", score_test=False)
+    runs = {"No edge map": start} | {title: trial.replace(**c) for title, c in tried[name].items()}
+    rows = tuning.variation_table(name, {t: store.obtain(c).record for t, c in runs.items()})
+    show(table([row[:-1] for row in rows]))
+
+# %% [markdown]
+# `quick` keeps the faint edge map alone. What helps on photographs need not help on cells, so try
+# both presets on images of your own.
 #
 # ## Cost
 #

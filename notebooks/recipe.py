@@ -135,7 +135,8 @@ show(
 #
 # MAE gets as many epochs as fit into PMAE's time, going by the speed of their tuning runs. That
 # rule gives them equal time on one machine. The minutes below are comparable only where the table
-# names the same machine for both.
+# names the same machine for both. Each keeps the winner of its own tuning, so the two may differ in
+# more than their masks.
 
 # %% tags=["hide-input"]
 ours = store.obtain(best).record

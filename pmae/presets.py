@@ -13,6 +13,7 @@ QUICK: dict[str, Any] = {
     "target": "components",
     "mask_per": "image",
     "components": 512,
+    "edge_weight": 0.003,  # the component target's loss is small, and so must this be
     "crop_area": 0.6,
     "optimizer": "muon",
     "lr": 3e-3,
@@ -35,6 +36,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "width": 48,
         "decoder_width": 48,
         "components": 64,
+        "edge_weight": 0.0,
         "epochs": 2,
         "probe_epochs": 10,
     },

@@ -33,7 +33,7 @@ def standard_error(accuracy: float, images: int) -> float:
 
 def _row(title: str, record: Record, against: Record | None) -> list[str]:
     scores = (record["scores_by_pooling"][pooling]["linear"]["val"] for pooling in POOLINGS)
-    gain = f"{val(record) - val(against):+.1f}" if against else ""
+    gain = f"{val(record) - val(against):+z.1f}" if against else ""
     return [title, *(f"{s:.1f}" for s in scores), gain, f"{record['training_seconds']:.0f}"]
 
 
@@ -97,7 +97,7 @@ def contest(runs: Runs) -> str:
     return (
         f"By logistic regression, with the pooling chosen on validation, {ahead} has {high:.1f}% "
         f"on {split} and {behind} has {low:.1f}%. Two standard errors of the difference are "
-        f"{noise:.1f} points, and the gap is {outcome}."
+        f"{noise:.1f} points, and the gap is {outcome}. Each had one seed."
     )
 
 

@@ -94,8 +94,8 @@ def test_ratios_are_taken_within_a_round_and_judged():
     assert [(row[1], row[-1]) for row in tables.target_table(record)[1:]] == [
         ("1.30×", "met"),
         ("1.10×", "missed"),
-        ("60%", "missed"),
-        ("70%", "met"),
+        ("60.0%", "missed"),
+        ("70.0%", "met"),
         ("20%", "missed"),
     ]
 

@@ -33,4 +33,4 @@ def test_a_committed_record_is_filed_under_its_keys(path):
     record = read_record(path)
     assert path.stem == "{training}-{evaluation}".format(**record["keys"])
     assert path.parent.name == record["data"]["name"] == record["config"]["dataset"]
-    assert "its baselines" in summary(record)
+    assert f"{record['scores']['linear']['val']:.1f}" in summary(record)
