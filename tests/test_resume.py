@@ -31,6 +31,7 @@ LONG = [*TINY_FLAGS, "--device", "cpu", "--batch-size", 8, "--ratio", "random"]
 
 def command(words, environment):
     os.environ.update(environment, PMAE_QUIET="1")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     # Save after every step, so that many kills land in the middle of a write.
     pmae.loop.CHECKPOINT_EVERY = pmae.loop.WORK_PER_CHECKPOINT = pmae.loop.LOOK_EVERY = 0
     pmae.report.write_report = lambda *args: None
