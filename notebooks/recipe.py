@@ -29,7 +29,7 @@ from myst_nb import glue
 from pmae import tuning
 from pmae.notebook import Parameters, paragraph, picture, project_data, project_store, show, table
 from pmae.plots.cost import accuracy_by_compute
-from pmae.published import cifar_curves
+from pmae.published import Published
 
 parameters = Parameters(globals())
 
@@ -149,7 +149,7 @@ glue("recipe_result", table(tuning.final_table(finals)))
 glue("recipe_contest", paragraph(tuning.contest(finals)))
 
 # %% tags=["hide-input"]
-published = cifar_curves(project_data("")) if ours["data"]["name"] == "cifar10" else []
+published = Published(project_data("")).cifar_curves() if ours["data"]["name"] == "cifar10" else []
 series = {m: [trials[m]["The start"], finals[m]] for m in finals}
 series = {m: [rungs[m]["The edge map"], *records] for m, records in series.items()}
 show(

@@ -10,11 +10,11 @@ from pmae.errors import PmaeError
 from pmae.presets import PRESETS
 from pmae.settings import Role, parse_settings, rules, setting
 
-MASKINGS = ("patch", "pca", "kernel", "dct", "wavelet")
+KERNELS = ("kernel", "kernel-preimage")
+MASKINGS = ("patch", "pca", *KERNELS, "dct", "wavelet", "random-basis")
 POOLINGS = ("cls", "mean")
 RANDOM_RATIOS = (0.1, 0.9)
 DEFAULT_GRID = 8  # patches a side, where their size is unset
-MOST_EPOCHS_FROM_BUDGET = 200
 # Patch masking has one target, a mask for each image, and no basis.
 FIXED_FOR_PATCHES = {
     "target": "pixels",
@@ -78,6 +78,9 @@ class Config:
     components: int | None = setting(
         None, "mask among this many leading components; unset, among all", low=2
     )
+    gamma: float = setting(
+        1.0, "a kernel's γ, as a multiple of scikit-learn's default", low=0.01, high=100
+    )
     drop_patches: float = setting(
         0.0, "the share of the patches to drop, on top of the hidden components", low=0, high=0.95
     )
@@ -97,6 +100,7 @@ class Config:
     budget: int = setting(
         60_000, "where epochs is unset, train until about this many images were seen", low=1
     )
+    most_epochs: int = setting(200, "the most epochs that a budget gives", low=1, high=100_000)
     batch_size: int = setting(512, "images in a step", low=1)
     optimizer: str = setting(
         "adamw", "the optimiser of the blocks' matrices", choices=("adamw", "muon")
@@ -127,6 +131,9 @@ class Config:
         choices=("all", "linear"),
     )
     probe_epochs: int = setting(100, "epochs of the MLP probe", role="evaluation", low=1)
+    curve: bool = setting(
+        False, "also probe the snapshots on validation; this keeps them too", role="evaluation"
+    )
     score_test: bool = setting(
         True, "score the test split; turn this off while tuning", role="evaluation"
     )
@@ -140,6 +147,9 @@ class Config:
     )
     compile: bool = setting(
         False, "compile the step, which pays in long runs; needs a C++ compiler", role="runtime"
+    )
+    snapshots: bool = setting(
+        False, "keep the encoder as it was at 1/8, 1/4, 1/2 and 3/4 of the steps", role="runtime"
     )
     tensorboard: bool = setting(False, "also stream metrics to RUN/tensorboard", role="runtime")
     basis_memory: float = setting(
@@ -211,7 +221,7 @@ class Config:
     def resolve(self, image_size: int, train_images: int) -> "Config":
         """Fill in the values that depend on the data."""
         seen = min(train_images, self.limit or train_images)
-        epochs = self.epochs or min(math.ceil(self.budget / seen), MOST_EPOCHS_FROM_BUDGET)
+        epochs = self.epochs or min(math.ceil(self.budget / seen), self.most_epochs)
         patch_size = self.patch_size or image_size // DEFAULT_GRID
         return self.replace(image_size=image_size, epochs=epochs, patch_size=patch_size)
 
@@ -223,7 +233,8 @@ class Config:
 
     def deciding(self, role: Role) -> dict[str, Any]:
         """The values of one role that decide a result, without those that are neutral."""
-        idle = {"budget"} | ({"muon_lr"} if self.optimizer != "muon" else set())
+        idle = {"budget", "most_epochs"} | ({"muon_lr"} if self.optimizer != "muon" else set())
+        idle |= set() if self.masking in KERNELS else {"gamma"}
         idle |= {"probe_epochs"} if self.probes == "linear" else set()
         return {
             name: value

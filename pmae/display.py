@@ -3,13 +3,17 @@
 import base64
 import builtins
 import html
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from matplotlib.figure import Figure
 
 from pmae.plots import render
 from pmae.summary import aligned
+
+PANEL_PIXELS = 350
+NO_MATHS = "tex2jax_ignore mathjax_ignore"
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,12 +32,14 @@ class Text:
 class Picture:
     data: bytes  # PNG
     description: str
+    width: int | None = None  # on the page, in CSS pixels
 
     def __repr__(self) -> str:
         return f"[A figure: {self.description}]"
 
-    def _repr_png_(self) -> tuple[str, dict[str, str]]:
-        return base64.b64encode(self.data).decode(), {"alt": self.description}
+    def _repr_png_(self) -> tuple[str, dict[str, Any]]:
+        size = {"width": self.width} if self.width else {}
+        return base64.b64encode(self.data).decode(), {"alt": self.description} | size
 
 
 def picture(figure: Figure, description: str) -> Picture:
@@ -41,22 +47,49 @@ def picture(figure: Figure, description: str) -> Picture:
     return Picture(render(figure), description)
 
 
+def panel(figure: Figure, description: str) -> Picture:
+    """A picture that shares its line with another where the screen is wide enough."""
+    return Picture(render(figure, dpi=200), description, PANEL_PIXELS)
+
+
+def links(summary: str, targets: Mapping[str, str]) -> Text:
+    """A folded list of links, by their texts."""
+    items = "".join(
+        f'<li><a href="{html.escape(target)}">{html.escape(text)}</a></li>'
+        for text, target in targets.items()
+    )
+    return Text(
+        f'<details class="pmae-links {NO_MATHS}"><summary>{html.escape(summary)}</summary>'
+        f"<ul>{items}</ul></details>",
+        f"[{summary}]",
+    )
+
+
 def paragraph(*sentences: str) -> Text:
     """Computed text, shown as it is."""
     text = " ".join(sentences)
-    return Text(f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(text)}</p>', text)
+    return Text(f'<p class="{NO_MATHS}">{html.escape(text)}</p>', text)
+
+
+def _cell(tag: str, text: str, span: int) -> str:
+    main, _, note = map(html.escape, text.partition("\n"))
+    opening = f'th colspan="{span}"' if span > 1 else tag
+    return f"<{opening}>{main}{f'<br><small>{note}</small>' * bool(note)}</{opening.split()[0]}>"
 
 
 def table(rows: Sequence[Sequence[str]]) -> Text:
-    """A header and rows of text, shown as they are."""
+    """A header and rows of text, shown as they are.
+
+    A cell's second line is a note in small print, and a row of one cell is a heading.
+    """
     lines = [
-        "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
+        "<tr>" + "".join(_cell(tag, cell, len(rows[0]) // len(row)) for cell in row) + "</tr>"
         for row, tag in zip(rows, ["th"] + ["td"] * (len(rows) - 1), strict=True)
     ]
     return Text(
-        '<div class="pmae-table tex2jax_ignore mathjax_ignore"><table class="table">'
+        f'<div class="pmae-table {NO_MATHS}"><table class="table">'
         f"<thead>{lines[0]}</thead><tbody>{''.join(lines[1:])}</tbody></table></div>",
-        "\n".join(aligned(rows)),
+        "\n".join(aligned([[cell.replace("\n", "; ") for cell in row] for row in rows])),
     )
 
 

@@ -13,10 +13,11 @@ from pmae.errors import PmaeError
 from pmae.records import Record, environment, evaluation_key, write_record
 from pmae.run import PathLike, Run
 from pmae.scoring import score_encoder, why_no_probes
+from pmae.snapshots import read_snapshots
 
 OF_TRAINING = (
     *("history", "loss_curve", "hidden_share", "images_seen", "training_seconds"),
-    *("images_per_second", "environment"),
+    *("images_per_second", "objective", "environment"),
 )
 
 
@@ -28,13 +29,16 @@ def file_stem(name: str, key: str) -> str:
 def score_run(run: Run, config: Config, data: ImageSet) -> Record:
     """The run's record, with the data and the scores of this evaluation in place of its own."""
     result, device = run.result, pick_device(config.device)
+    earlier = (
+        read_snapshots(run, run.checkpoint.header["steps"], run.encoder()) if config.curve else []
+    )
     return {
         "keys": result["keys"] | {"evaluation": evaluation_key(config, data.fingerprint)},
         "config": config.as_dict(),
         "data": data.describe(),
         "pretrained_on": result["data"],
-        **score_encoder(run.encoder(), config, data, run.preprocessing, device),
-        **{name: result[name] for name in OF_TRAINING},
+        **score_encoder(run.encoder(), config, data, run.preprocessing, device, earlier),
+        **{name: result[name] for name in OF_TRAINING if name in result},
         "evaluation_environment": environment(device, torch.float32),
     }
 

@@ -18,7 +18,6 @@ from pmae.device import autocast, compute_dtype, pick_device
 from pmae.evaluation import file_stem, labelled_data, score_run
 from pmae.exporting import why_not_timm, write_timm_folder
 from pmae.features import extract_features
-from pmae.files import digest
 from pmae.loop import check_finite
 from pmae.metrics import headline
 from pmae.model import TIMM_POOLING, Encoder, pool
@@ -61,7 +60,8 @@ class FineTuner:
         def classifier() -> Encoder:
             with seeded(recipe.seed, Stream.FINETUNE):
                 model = Encoder(config, self.data.channels, recipe.drop_path)
-                run.checkpoint.load_weights(model, "model.encoder.")
+                if not recipe.from_scratch:
+                    run.checkpoint.load_weights(model, "model.encoder.")
                 model.reset_classifier(len(self.data.classes), TIMM_POOLING[POOLING])
             return model.to(self.device)
 
@@ -156,7 +156,7 @@ def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
     recipe = Recipe(**parse_settings(Recipe, own))
     config = run.configure(dataset, **settings)
     data, device = labelled_data(run, config), pick_device(config.device)
-    key = digest([data.fingerprint, recipe.deciding()])
+    key = recipe.key(data.fingerprint)
     folder = run.finetune_folder / file_stem(data.name, key)
     result = folder / f"result-{evaluation_key(config, data.fingerprint)}.json"
     with locked(folder):

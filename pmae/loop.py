@@ -14,6 +14,7 @@ from pmae.errors import PmaeError
 from pmae.logs import MetricsLog
 from pmae.optim import rate_factor
 from pmae.run import Run
+from pmae.snapshots import snapshot_steps, write_snapshot
 from pmae.trainer import Trainer
 
 LOG_EVERY = 10  # steps
@@ -77,6 +78,7 @@ def train(trainer: Trainer, run: Run, header: dict[str, Any], clock: Clock) -> N
     due, first = save(), trainer.step
     marks = [0, *(step for step in range(1, first + 1) if _logs_at(trainer, step))]
     past = [_line(trainer, start, stop) for start, stop in pairwise(marks)]
+    kept = snapshot_steps(trainer.steps) if trainer.config.snapshots or trainer.config.curve else []
     board = run.tensorboard_folder if trainer.config.tensorboard else None
     with (
         closing(MetricsLog(run.metrics_path, board, past)) as log,
@@ -88,6 +90,7 @@ def train(trainer: Trainer, run: Run, header: dict[str, Any], clock: Clock) -> N
             while not (
                 start == first
                 or _logs_at(trainer, trainer.step)
+                or trainer.step in kept
                 or time.monotonic() > began + LOOK_EVERY
             ):
                 trainer.advance()
@@ -104,6 +107,8 @@ def train(trainer: Trainer, run: Run, header: dict[str, Any], clock: Clock) -> N
                 marks.append(trainer.step)
                 log.write(line)
                 bar.set_postfix(loss=f"{line['loss']:.4f}", refresh=False)
+            if trainer.step in kept:
+                write_snapshot(run, trainer.step, trainer.objective.model.encoder)
             bar.update(trainer.step - start)
             if time.monotonic() > due or trainer.step == trainer.steps:
                 due = save()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ __all__ = [
     "show",
     "table",
 ]
+RETRAINING = "retraining"  # a file in `runs/`, from when a book's retraining begins until it ends
 
 
 class Parameters:
@@ -68,14 +70,20 @@ def project_data(name: str) -> Path:
     return _top() / "data" / name
 
 
+def switched_on(variable: str) -> bool:
+    return parse_flag(variable, os.environ.get(variable) or "0")
+
+
 def project_store() -> Store:
     """The checkout's committed records, and `runs/` for whatever has to be trained.
 
     `PMAE_RETRAIN=1` trains everything again. `PMAE_PUBLISH=1` adds new records to the store, which
     is the folder `PMAE_RESULTS` if that is set.
     """
-    publish, retrain = (
-        parse_flag(name, os.environ.get(name) or "0") for name in ("PMAE_PUBLISH", "PMAE_RETRAIN")
-    )
     results = Path(os.environ.get("PMAE_RESULTS") or project_data("results"))
-    return Store(results, Path(os.environ.get("PMAE_RUNS") or _top() / "runs"), publish, retrain)
+    runs, since = Path(os.environ.get("PMAE_RUNS") or _top() / "runs"), 0.0
+    if switched_on("PMAE_RETRAIN"):
+        # The notebooks of one build share their runs, so they must agree on what counts as old.
+        marker = runs / RETRAINING
+        since = marker.stat().st_mtime if marker.exists() else time.time()
+    return Store(results, runs, switched_on("PMAE_PUBLISH"), since)

@@ -30,11 +30,9 @@ def displayable(images: Tensor) -> np.ndarray:
 @torch.no_grad()
 def make_pictures(objective: Objective, train: Sample) -> dict[str, np.ndarray]:
     """Each of `ROWS` for a few whole images, held out from training if the data has any such."""
-    data = train.data
-    rows = (data.splits["val"] if len(data.splits["val"]) else train.rows)[:COUNT]
-    images = next(Sample(data, rows, train.preprocessing, train.device).chunks(COUNT))
+    images = next(train.held_out(COUNT).chunks(COUNT))
     noise = objective.draw(
-        Draws(objective.config.seed, Stream.PICTURES, 0, train.device), len(rows)
+        Draws(objective.config.seed, Stream.PICTURES, 0, train.device), len(images)
     )
     parts = (images, *objective.pictures(Batch(images), noise))
     undo = Normaliser(train.preprocessing).to(train.device).undo

@@ -108,6 +108,11 @@ class Sample:
     def shape(self) -> tuple[int, int, int]:
         return self.data.channels, self.data.size, self.data.size
 
+    def held_out(self, count: int) -> "Sample":
+        """At most `count` validation images, or of these ones if the data has none."""
+        val = self.data.splits["val"]
+        return dataclasses.replace(self, rows=(val if len(val) else self.rows)[:count])
+
     def chunks(self, count: int | None = None) -> Iterator[Tensor]:
         normalise = Normaliser(self.preprocessing).to(self.device)
         return map(normalise, unit_chunks(self.data, self.rows, self.device, count))

@@ -64,6 +64,25 @@ PRESETS: dict[str, dict[str, Any]] = {
         "pooling": "auto",
         "probe_epochs": 30,
     },
+    # The paper's method, with a model and a budget that two CPU cores can run hundreds of times.
+    "reduced": {
+        "image_size": 32,
+        "width": 96,
+        "depth": 4,
+        "decoder_width": 64,
+        "decoder_depth": 1,
+        "decoder_heads": 2,
+        "optimizer": "muon",
+        "lr": 3e-3,
+        "muon_lr": 1e-2,
+        "batch_size": 128,
+        "epochs": None,
+        "budget": 450_000,
+        "most_epochs": 25,
+        "warmup": 0.1,
+        "clip_grad": 1.0,
+        "probe_epochs": 30,
+    },
     # The recipe as printed.
     "paper": {},
     # Where the authors' public code differs from their paper.

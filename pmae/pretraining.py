@@ -19,9 +19,11 @@ from pmae.preprocessing import Preprocessing, Sample
 from pmae.records import environment, record_keys, write_record
 from pmae.run import PathLike, Run, locked, source_of
 from pmae.scoring import score_encoder
+from pmae.snapshots import read_snapshots
 from pmae.trainer import Trainer
 from pmae.world import ALONE, World
 
+MEASURED_IMAGES = 1000
 # What a run takes over from the one that it starts from.
 INHERITED = (
     *("image_size", "normalise", "patch_size", "width", "depth", "heads"),
@@ -183,10 +185,11 @@ def _complete(run: Run, planned: Plan, world: World) -> None:
     train(trainer, run, identity | header, clock)
     world.leave()
     write_pictures(run.pictures_path, make_pictures(trainer.objective, sample))
-    scores = score_encoder(
-        trainer.objective.model.encoder, config, data, start.preprocessing, sample.device
-    )
+    encoder = trainer.objective.model.encoder
+    earlier = read_snapshots(run, trainer.steps, encoder) if config.curve else []
+    scores = score_encoder(encoder, config, data, start.preprocessing, sample.device, earlier)
     record = identity | {"data": data.describe()} | scores | describe_training(trainer, clock)
+    record["objective"] = trainer.objective.describe(sample.held_out(MEASURED_IMAGES))
     machine = environment(sample.device, trainer.dtype) | {"processes": world.size}
     write_record(run.result_path, record | {"environment": machine})
 

@@ -9,6 +9,19 @@ from pmae.cost.flops import model_flops
 
 EPOCHS = 800
 CIFAR_IMAGES = 50_000
+TITLES = {
+    "cifar10": "CIFAR-10",
+    "tinyimagenet": "Tiny ImageNet",
+    "dermamnist": "DermaMNIST",
+    "bloodmnist": "BloodMNIST",
+    "pathmnist": "PathMNIST",
+}
+Method = tuple[str, str, str]  # the method, the strategy for the ratio, and the target
+
+
+def counterpart(dataset: str) -> str:
+    """The paper's set with the same source images. Two of ours have other splits than theirs."""
+    return {"pbc_blood": "bloodmnist", "ham10000": "dermamnist"}.get(dataset, dataset)
 
 
 @dataclass(frozen=True)
@@ -21,31 +34,51 @@ class Curve:
     accuracies: list[float]
 
 
-def read_rows(path: Path, **wanted: str) -> list[dict[str, str]]:
-    """The rows of a table of published figures that have the `wanted` values."""
+def _read(path: Path) -> list[dict[str, str]]:
     with path.open(encoding="utf-8", newline="") as file:
-        return [row for row in csv.DictReader(file) if wanted.items() <= row.items()]
+        return list(csv.DictReader(file))
 
 
-def cifar_curves(folder: Path) -> list[Curve]:
-    """Each method at its best ratio, and MAE at the standard one."""
+def _of(rows: list[dict[str, str]], dataset: str, method: Method | None) -> list[dict[str, str]]:
+    wanted = (counterpart(dataset), method)
+    return [r for r in rows if (r["dataset"], (r["method"], r["strategy"], r["target"])) == wanted]
 
-    def curve(title: str, table: str, **wanted: str) -> Curve:
-        rows = read_rows(folder / table, dataset="cifar10", probe="linear", **wanted)
-        method = wanted["method"]
-        masking = "patch" if method == "MAE" else "pca"
+
+class Published:
+    """The paper's tables, and the accuracies by epoch that its code holds."""
+
+    def __init__(self, folder: Path) -> None:
+        self._final = _read(folder / "published.csv")
+        self._by_epoch = _read(folder / "published-epochs.csv")
+
+    def covers(self, dataset: str) -> bool:
+        return counterpart(dataset) in TITLES
+
+    def accuracy(self, dataset: str, method: Method | None, probe: str) -> float | None:
+        rows = _of(self._final, dataset, method)
+        return next((float(row["accuracy"]) for row in rows if row["probe"] == probe), None)
+
+    def by_epoch(self, dataset: str, method: Method | None) -> dict[int, float]:
+        return {
+            int(r["epochs"]): float(r["accuracy"]) for r in _of(self._by_epoch, dataset, method)
+        }
+
+    def _cifar_curve(self, title: str, method: Method) -> Curve:
+        rows = _of(self._by_epoch, "cifar10", method) or _of(self._final, "cifar10", method)[:1]
+        masking = "patch" if method[0] == "MAE" else "pca"
         config = Config(
             preset="released", image_size=32, masking=masking, ratio=rows[0].get("ratio")
         )
         epoch = CIFAR_IMAGES * model_flops(config, 3)
         flops = [epoch * float(row.get("epochs", EPOCHS)) for row in rows]
-        return Curve(title, method, flops, [float(row["accuracy"]) for row in rows])
+        return Curve(title, method[0], flops, [float(row["accuracy"]) for row in rows])
 
-    by_epoch, final = "published-epochs.csv", "published.csv"
-    return [
-        curve("KMAE", final, method="KMAE"),
-        curve("PMAE, component target", by_epoch, method="PMAE", target="components"),
-        curve("PMAE, pixel target", by_epoch, method="PMAE", target="pixels"),
-        curve("MAE, best ratio", by_epoch, method="MAE"),
-        curve("MAE, standard", final, method="MAE", strategy="standard"),
-    ]
+    def cifar_curves(self) -> list[Curve]:
+        """Each method at its best ratio, and MAE at the standard one."""
+        return [
+            self._cifar_curve("KMAE", ("KMAE", "oracle", "components")),
+            self._cifar_curve("PMAE, component target", ("PMAE", "oracle", "components")),
+            self._cifar_curve("PMAE, pixel target", ("PMAE", "oracle", "pixels")),
+            self._cifar_curve("MAE, best ratio", ("MAE", "oracle", "pixels")),
+            self._cifar_curve("MAE, standard", ("MAE", "standard", "pixels")),
+        ]

@@ -1,8 +1,8 @@
 """The settings of fine-tuning."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
 
+from pmae.files import digest
 from pmae.settings import setting
 
 
@@ -19,8 +19,10 @@ class Recipe:
     mixup: float = setting(0.8, "the parameter of mixup's beta distribution; 0 for none", low=0)
     warmup: float = setting(0.25, "the share of the run spent warming up", low=0, high=0.9)
     crop_area: float = setting(0.2, "the smallest crop, as a share of the image", low=0.01, high=1)
+    from_scratch: bool = setting(False, "start from random weights, as a baseline")
     seed: int = setting(0, "decides the order, crops and mixing", low=0, high=2**32 - 1)
 
-    def deciding(self) -> dict[str, Any]:
-        """The values that are not neutral."""
-        return {name: v for name, v in asdict(self).items() if v != getattr(Recipe, name)}
+    def key(self, fingerprint: str) -> str:
+        """Identifies fine-tuning on that data, by the values that are not neutral."""
+        values = {name: v for name, v in asdict(self).items() if v != getattr(Recipe, name)}
+        return digest([fingerprint, values])

@@ -66,6 +66,7 @@ class Run:
         self.pictures_path = self.folder / "pictures.npz"
         self.report_path = self.folder / "report.html"
         self.tensorboard_folder = self.folder / "tensorboard"
+        self.snapshots_folder = self.folder / "snapshots"
         self.evaluations_folder = self.folder / "evaluations"
         self.finetune_folder = self.folder / "finetune"
 
@@ -83,7 +84,7 @@ class Run:
         paths = (
             *(self.result_path, self.report_path, self.pictures_path, self.metrics_path),
             *(self.tensorboard_folder, self.evaluations_folder, self.finetune_folder),
-            self.checkpoint_path,
+            *(self.snapshots_folder, self.checkpoint_path),
         )
         return [path for path in paths if path.exists()]
 

@@ -1,5 +1,6 @@
 """The probes and the baselines of one encoder on one data set, as a record's entries."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -141,14 +142,33 @@ def _probe(encoder: Encoder, config: Config, train: Sample) -> dict[str, Any]:
     }
 
 
+def _curve(
+    earlier: Iterable[tuple[float, Encoder]], train: Sample, entries: dict[str, Any]
+) -> dict[str, list[float]]:
+    """The linear probe on validation at each share of the run, under the end's pooling."""
+    samples = labelled_samples(train.data, train.preprocessing, train.device, score_test=False)
+    points = {}
+    for progress, encoder in earlier:
+        splits = _encode(encoder, samples)[entries["pooling"]]
+        probe = probes.logistic(splits["train"], splits["val"], len(train.data.classes))
+        points[progress] = _score(probe, splits)["val"]
+    points[1.0] = entries["scores"]["linear"]["val"]
+    return {"progress": list(points), "val": list(points.values())}
+
+
 def score_encoder(
     encoder: Encoder,
     config: Config,
     data: ImageSet,
     preprocessing: Preprocessing,
     device: torch.device,
+    earlier: Iterable[tuple[float, Encoder]] = (),
 ) -> dict[str, Any]:
-    """Probes, baselines and checks. Every choice is made on validation."""
+    """Probes, baselines and checks. Every choice is made on validation.
+
+    `earlier` has the encoder at several shares of its training, for `config.curve`.
+    """
+    entries: dict[str, Any]
     used = data.limited(config.limit)
     train = Sample(used, used.splits["train"], preprocessing, device)
     if reason := why_no_probes(used):
@@ -157,6 +177,8 @@ def score_encoder(
     else:
         say(f"Fitting the {'probes and the baselines' if config.probes == 'all' else 'probe'}.")
         entries = _probe(encoder, config, train)
+        if config.curve:
+            entries["curve"] = _curve(earlier, train, entries)
     some = Sample(used, train.rows[:CHECKED_IMAGES], preprocessing, device)
     features = extract_features(encoder, some)[str(entries["pooling"])]
     return entries | {"checks": check_features(features) | check_overlap(data)}

@@ -88,7 +88,7 @@ def warnings(record: Record) -> list[str]:
     return found
 
 
-def _imbalanced(record: Record) -> bool:
+def imbalanced(record: Record) -> bool:
     sizes = [size for row in record["confusion"] or () if (size := sum(row))]
     return bool(sizes) and max(sizes) >= IMBALANCE * min(sizes)
 
@@ -97,7 +97,7 @@ def score_table(record: Record) -> list[list[str]]:
     """A header, and a row for each probe and baseline, in percent."""
     split = record["reported"]["split"]
     splits = ["val", "test"] if split == "test" else ["val"]
-    extras = {"balanced_accuracy": "balanced", "auc": "AUC"} if _imbalanced(record) else {}
+    extras = {"balanced_accuracy": "balanced", "auc": "AUC"} if imbalanced(record) else {}
     rows = [[f"{metric_name(record)}, %", *splits, *(f"{split} {x}" for x in extras.values())]]
     entries = [
         (PROBES[name], record["scores"][name]) for name in PROBES if name in record["scores"]
@@ -116,9 +116,10 @@ def markdown_table(rows: Sequence[Sequence[str]]) -> str:
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """A table as lines of plain text."""
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    full = [row for row in rows if len(row) == len(rows[0])]  # a shorter one is a heading
+    first, *widths = (max(map(len, column)) for column in zip(*full, strict=True))
     return [
-        title.ljust(first) + "".join(c.rjust(w + 3) for c, w in zip(cells, widths, strict=True))
+        title.ljust(first) + "".join(c.rjust(w + 3) for c, w in zip(cells, widths, strict=False))
         for title, *cells in rows
     ]
 
@@ -151,6 +152,8 @@ def provenance(record: Record, trained: bool) -> str:
 
 def over_seeds(values: Sequence[float], digits: int = 1) -> str:
     """The mean, and the standard deviation if there are several values."""
+    if any(map(math.isnan, values)):
+        return "n/a"
     spread = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
     return f"{statistics.mean(values):,.{digits}f}{spread}"
 

@@ -5,6 +5,7 @@ import sklearn.decomposition
 import sklearn.preprocessing
 import torch
 from helpers import everything, refused, sample_of, stripes
+from sklearn.linear_model import LinearRegression
 
 from pmae.bases import BASES, PCA, obtain_basis
 from pmae.objectives.components import split
@@ -72,7 +73,7 @@ def test_the_parts_are_orthogonal_and_add_up_to_any_image(case, normalise, compo
 
 
 @pytest.mark.parametrize("case", ["two images", "constant pixels", "grey in three channels"])
-@pytest.mark.parametrize("name", ["kernel", "dct", "wavelet"])
+@pytest.mark.parametrize("name", ["kernel", "dct", "wavelet", "random-basis"])
 @pytest.mark.parametrize("components", [None, 8])
 def test_the_other_bases_are_orthonormal(name, case, components):
     basis = BASES[name].fit(sample_of(HARD[case](), size=24 if "two" in case else None), components)
@@ -132,3 +133,46 @@ def test_a_basis_too_large_is_refused_before_any_image_is_resized(
     message = refused(capsys, "pretrain", "--dataset", npz, "--out", tmp_path / "run", *flags)
     assert "pca at image_size 552 or less" in message and "dct, wavelet or patch" in message
     assert not (tmp_path / "run").exists()
+
+
+def test_gamma_is_a_multiple_of_scikit_learns_default():
+    sample = sample_of(smooth(300))
+    coordinates = sklearn.preprocessing.scale(everything(sample).flatten(1).double().numpy()).T
+    theirs = sklearn.decomposition.KernelPCA(5, kernel="rbf", gamma=4 / 300).fit(coordinates)
+    ours = [obtain_basis("kernel", sample, 5, gamma).variances for gamma in (1, 4)]
+    np.testing.assert_allclose(ours[1], theirs.eigenvalues_, 1e-3)
+    assert not torch.allclose(*ours, rtol=0.05)
+
+
+@pytest.mark.parametrize(("landmarks", "tolerance"), [(1024, 1e-3), (150, 0.05)])
+def test_the_kernel_over_images_agrees_with_scikit_learn(landmarks, tolerance, monkeypatch):
+    """With every image a landmark, Nyström's method is exact."""
+    monkeypatch.setattr("pmae.bases.preimage.LANDMARKS", landmarks)
+    sample, unseen = sample_of(smooth(300)), everything(sample_of(smooth(40, seed=1)))
+    basis, rows = BASES["kernel-preimage"].fit(sample, 4, 0.5), everything(sample).flatten(1)
+    theirs = sklearn.decomposition.KernelPCA(kernel="rbf", gamma=0.5 / 768).fit(rows.double())
+    expected = theirs.transform(unseen.flatten(1).double())[:, :4]
+    agreement = np.corrcoef(basis.transform(unseen).T, expected.T).diagonal(4)
+    assert np.abs(agreement).min() > 1 - tolerance
+    shares = theirs.eigenvalues_[:4] / theirs.eigenvalues_.sum()
+    np.testing.assert_allclose(basis.shares / basis.shares[0], shares / shares[0], tolerance)
+
+
+def test_the_preimage_is_the_least_squares_one_and_the_parts_add_up_to_it():
+    sample = sample_of(smooth(300))
+    basis, images = BASES["kernel-preimage"].fit(sample, 20), everything(sample)
+    coefficients = basis.transform(images)
+    np.testing.assert_allclose(coefficients.var(dim=0, correction=0), basis.variances, 1e-3)
+    fitted = LinearRegression().fit(coefficients.double(), images.flatten(1)).predict(coefficients)
+    visible, hidden, _ = split(basis, images, torch.arange(20) % 3 == 0)
+    np.testing.assert_allclose((visible + hidden).flatten(1), fitted, atol=2e-3)
+    assert (visible + hidden - images).square().mean() > 1e-3
+
+
+def test_a_random_basis_spreads_the_variance_evenly():
+    sample = sample_of(smooth(300))
+    basis = BASES["random-basis"].fit(sample)
+    variances = basis.transform(everything(sample)).var(dim=0)
+    torch.testing.assert_close(basis.variances, variances, rtol=1e-3, atol=0)
+    assert float(basis.shares.sum()) == pytest.approx(1, abs=1e-4)
+    assert basis.shares[0] < 10 / 768 < 0.1 < PCA.fit(sample).shares[0]

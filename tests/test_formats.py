@@ -31,6 +31,6 @@ def test_a_stored_run_embeds_exports_and_resumes(stored, tmp_path):
 @pytest.mark.parametrize("path", sorted(TOP.glob("data/results/*/*.json")), ids=lambda p: p.stem)
 def test_a_committed_record_is_filed_under_its_keys(path):
     record = read_record(path)
-    assert path.stem == "{training}-{evaluation}".format(**record["keys"])
+    assert path.stem == "-".join(record["keys"].values())
     assert path.parent.name == record["data"]["name"] == record["config"]["dataset"]
     assert f"{record['scores']['linear']['val']:.1f}" in summary(record)

@@ -1,5 +1,6 @@
 import dataclasses
 import shutil
+import time
 
 import pytest
 from helpers import TINY, arrays, save
@@ -42,7 +43,7 @@ def test_anything_else_is_trained(store, steps, tmp_path, monkeypatch):
     assert store.obtain(CONFIG.replace(score_test=False)).record["reported"]["split"] == "val"
     assert len(steps) == 2  # another evaluation of the same weights
     store.obtain(CONFIG.replace(seed=1))
-    dataclasses.replace(store, retrain=True).obtain(CONFIG)
+    dataclasses.replace(store, retrain_before=time.time()).obtain(CONFIG)
     save(tmp_path / "mine.npz", arrays((91, 30, 30)))
     store.obtain(CONFIG)
     monkeypatch.setattr("pmae.records.TRAINING_VERSION", 0)

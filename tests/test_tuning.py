@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import binom
 
 from pmae import Config, tuning
-from pmae.published import cifar_curves
+from pmae.published import Published
 from pmae.store import Store
 
 DATA = Path(__file__).parent.parent / "data"
@@ -39,7 +39,7 @@ def test_a_contest_is_won_only_beyond_the_sampling_error(images, words):
 
 
 def test_the_published_curves_end_at_the_papers_tables():
-    ends = {curve.title: curve.accuracies[-1] for curve in cifar_curves(DATA)}
+    ends = {curve.title: curve.accuracies[-1] for curve in Published(DATA).cifar_curves()}
     assert sorted(ends.values()) == [41.7, 50.7, 55.1, 59.0, 64.0]
 
 

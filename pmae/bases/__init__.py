@@ -1,12 +1,16 @@
 """Bases in which to hide components: fitted once, within a memory limit, and cached."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pmae.bases.base import Basis
 from pmae.bases.kernel import Kernel
 from pmae.bases.pca import PCA
+from pmae.bases.preimage import KernelPreimage
+from pmae.bases.rotation import RandomBasis
 from pmae.bases.separable import DCT, Wavelet
-from pmae.config import Config
+from pmae.config import KERNELS, Config
 from pmae.errors import PmaeError
 from pmae.files import cache_folder, digest
 from pmae.preprocessing import Sample
@@ -15,7 +19,14 @@ from pmae.tensorfile import read_tensors, write_tensors
 __all__ = ["BASES", "PCA", "Basis", "check_basis_fits", "obtain_basis"]
 
 FORMAT_VERSION = 1
-BASES: dict[str, type[Basis]] = {"pca": PCA, "kernel": Kernel, "dct": DCT, "wavelet": Wavelet}
+BASES: dict[str, type[Basis]] = {
+    "pca": PCA,
+    "kernel": Kernel,
+    "kernel-preimage": KernelPreimage,
+    "dct": DCT,
+    "wavelet": Wavelet,
+    "random-basis": RandomBasis,
+}
 
 
 def check_basis_fits(config: Config, images: int, channels: int, size: int) -> None:
@@ -46,13 +57,17 @@ def check_basis_fits(config: Config, images: int, channels: int, size: int) -> N
     )
 
 
-def obtain_basis(name: str, sample: Sample, components: int | None = None) -> Basis:
+def obtain_basis(
+    name: str, sample: Sample, components: int | None = None, gamma: float = 1.0
+) -> Basis:
     """The basis of exactly these images, size and normalisation, from the cache or fitted now."""
     images = digest(np.sort(sample.data.digests[sample.rows]).tolist())
-    key = digest([FORMAT_VERSION, images, sample.preprocessing.as_dict(), components])
+    options = [components, gamma] if name in KERNELS else [components]
+    key = digest([FORMAT_VERSION, images, sample.preprocessing.as_dict(), *options])
     path = cache_folder() / "bases" / f"{name}-{key}.safetensors"
     if not path.exists():
-        fitted = BASES[name].fit(sample, components)
+        fit: Callable[..., Basis] = BASES[name].fit
+        fitted = fit(sample, *options)
         write_tensors(path, dict(fitted.named_buffers()), {"format_version": FORMAT_VERSION})
     tensors, _ = read_tensors(path, FORMAT_VERSION)
     return BASES[name](sample.shape, tensors).to(sample.device)

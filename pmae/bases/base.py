@@ -9,10 +9,11 @@ from pmae.preprocessing import Sample
 
 
 class Basis(nn.Module, ABC):
-    """K orthonormal components, each with the variance that the training images have along it.
+    """K components, each with the variance that the training images have along it.
 
-    A basis is applied as a plain product: no mean is taken off or added back. It need not span
-    all images, and `total_variance` includes what lies outside it.
+    All bases but `KernelPreimage` are orthonormal, and applied as a plain product: no mean is
+    taken off or added back. One need not span all images, and `total_variance` includes what lies
+    outside it.
     """
 
     variances: Tensor  # [K]
@@ -46,3 +47,7 @@ class Basis(nn.Module, ABC):
     @abstractmethod
     def inverse(self, coefficients: Tensor) -> Tensor:
         """Images [B, C, S, S] from coefficients [B, K]."""
+
+    def whole(self, images: Tensor, coefficients: Tensor) -> Tensor:
+        """What the visible and the hidden part of `images` add up to."""
+        return images

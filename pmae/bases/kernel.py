@@ -12,10 +12,10 @@ from pmae.preprocessing import Sample
 
 
 class Kernel(PCA):
-    """`variances` are the kernel's eigenvalues, so a ratio is a share of those."""
+    """`variances` are the kernel's eigenvalues, so a ratio is a share of those. γ is gamma / N."""
 
     @classmethod
-    def fit(cls, sample: Sample, components: int | None = None) -> Self:
+    def fit(cls, sample: Sample, components: int | None = None, gamma: float = 1.0) -> Self:
         mean = mean_of(sample)
         kernel = mean.new_zeros(len(mean), len(mean))
         for chunk in centred(sample, mean):
@@ -23,9 +23,9 @@ class Kernel(PCA):
         deviations = kernel.diagonal().sqrt()
         deviations = deviations.where(deviations > 1e-5, math.inf)  # a constant standardises to 0
         kernel.div_(deviations).div_(deviations[:, None])
-        # At γ = 1/N, γ‖a - b‖² is 2(1 - their correlation). In place, to hold one D×D matrix.
+        # ‖a - b‖² / N is 2(1 - their correlation). In place, to hold one D×D matrix.
         lengths = kernel.diagonal().clone()
-        kernel.mul_(2).sub_(lengths).sub_(lengths[:, None]).exp_()
+        kernel.mul_(2).sub_(lengths).sub_(lengths[:, None]).mul_(gamma).exp_()
         kernel.sub_(kernel.mean(dim=0))
         kernel.sub_(kernel.mean(dim=1, keepdim=True))
         values, vectors = eigenpairs(kernel)

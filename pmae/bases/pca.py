@@ -116,3 +116,7 @@ class PCA(Basis):
 
     def inverse(self, coefficients: Tensor) -> Tensor:
         return (coefficients @ self.vectors).unflatten(1, self.shape)
+
+    def only(self, chosen: Tensor) -> "PCA":
+        """The components where `chosen` [K] is true, for `transform` and `inverse` alone."""
+        return PCA(self.shape, {"vectors": self.vectors.index_select(0, chosen.nonzero()[:, 0])})

@@ -151,7 +151,7 @@ def obtain(
 ) -> list[Record]:
     """The records in `committed`, one for each kind of device and arithmetic, or else a new one."""
     standard = config.given.keys() <= {"dataset", "device", "precision"}
-    wanted = scripted or store.retrain or config.given != {"dataset": "cifar10"}
+    wanted = scripted or store.retrain_before or config.given != {"dataset": "cifar10"}
     if not (wanted if timing.measure is None else timing.measure):
         return [read_json(path, FORMAT_VERSION) for path in sorted(committed.glob("cost-*.json"))]
     compiled = config.preset != "smoke" if timing.compiled is None else timing.compiled

@@ -17,6 +17,6 @@ def build_objective(config: Config, train: Sample) -> Objective:
     if config.masking == "patch":
         with seeded(config.seed, Stream.WEIGHTS):
             return PatchMasking(config, channels).to(train.device)
-    basis = obtain_basis(config.masking, train, config.components)
+    basis = obtain_basis(config.masking, train, config.components, config.gamma)
     with seeded(config.seed, Stream.WEIGHTS):
         return ComponentMasking(config, channels, basis).to(train.device)

@@ -1,7 +1,7 @@
 """What every masking strategy offers to the training loop."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
@@ -9,6 +9,7 @@ from pmae.batches import Batch
 from pmae.config import RANDOM_RATIOS, Config
 from pmae.model import Autoencoder
 from pmae.objectives.edges import EdgeLoss
+from pmae.preprocessing import Sample
 from pmae.randomness import Draws
 
 Noise = dict[str, Tensor]
@@ -54,6 +55,10 @@ class Objective(nn.Module, ABC):
         if isinstance(self.config.ratio, float):
             return self.config.ratio
         return float(draws.host.uniform(*RANDOM_RATIOS))
+
+    def describe(self, held_out: Sample) -> dict[str, Any]:
+        """The `objective` entry of a record, measured on images that training did not see."""
+        return {}
 
     @abstractmethod
     def draw(self, draws: Draws, count: int) -> Noise:

@@ -1,17 +1,19 @@
 """PMAE: hide random components of a basis, and predict them (Bizeul et al., 2025)."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pmae.bases import Basis
+from pmae.bases import PCA, Basis
 from pmae.batches import Batch
 from pmae.config import Config
 from pmae.model import patchify, unpatchify
 from pmae.objectives.base import Noise, Objective, Outcome, Pictures, normalise_patches
 from pmae.objectives.patches import draw_kept, hidden_patches, with_contrast_of
+from pmae.preprocessing import Sample
 from pmae.randomness import Draws
 
 
@@ -35,9 +37,10 @@ def split(basis: Basis, images: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, T
     not span it. This is always fp32: bf16's rounding would leave hidden content visible.
     """
     with torch.autocast(images.device.type, enabled=False):
-        coefficients = basis.transform(images) * mask
+        every = basis.transform(images)
+        coefficients = every * mask
         hidden = basis.inverse(coefficients)
-    return images - hidden, hidden, coefficients
+        return basis.whole(images, every) - hidden, hidden, coefficients
 
 
 class ComponentMasking(Objective):
@@ -57,18 +60,37 @@ class ComponentMasking(Objective):
             noise["kept"] = draw_kept(draws, count, config.grid**2, config.drop_patches)
         return noise
 
+    def _narrowed(self, mask: Tensor) -> tuple[Basis, Tensor]:
+        """With one mask for a batch, a dense basis need not multiply by its visible components.
+
+        That changes the shapes from step to step, which a compiled step or a GPU would pay for.
+        """
+        static = self.config.compile or mask.device.type != "cpu"
+        if static or self.config.mask_per != "batch" or not isinstance(self.basis, PCA):
+            return self.basis, mask
+        return self.basis.only(mask[0]), mask.new_ones(1)
+
     def forward(self, batch: Batch, noise: Noise) -> Outcome:
-        mask, kept, size = noise["hidden"], noise.get("kept"), self.config.patch
-        visible, hidden, coefficients = split(self.basis, batch.images, mask)
+        kept, size = noise.get("kept"), self.config.patch
+        basis, mask = self._narrowed(noise["hidden"])
+        visible, hidden, coefficients = split(basis, batch.images, mask)
         tokens = self.model.encoder.encode(visible, kept)
         predicted = self.model.decoder(tokens, kept)
         if self.config.target == "components":  # Eq. A.1, divided by the number of pixel values
-            errors = self.basis.transform(unpatchify(predicted, size)).float() * mask - coefficients
+            errors = basis.transform(unpatchify(predicted, size)).float() * mask - coefficients
             loss = errors.square().sum() / hidden.numel()
         else:
             target = hidden if self.config.target == "pixels" else batch.images  # Eq. 3.1, or ours
             loss = F.mse_loss(predicted.float(), normalise_patches(patchify(target, size)))
-        return Outcome(loss, (mask * self.basis.shares).sum(dim=1), tokens)
+        return Outcome(loss, (noise["hidden"] * self.basis.shares).sum(dim=1), tokens)
+
+    def describe(self, held_out: Sample) -> dict[str, Any]:
+        lost = total = 0.0
+        for images in held_out.chunks():
+            whole = self.basis.whole(images, self.basis.transform(images))
+            lost += float((whole - images).square().sum())
+            total += float(images.square().sum())
+        return {"components": len(self.basis.variances), "round_trip_error": lost / (total or 1)}
 
     def pictures(self, batch: Batch, noise: Noise) -> Pictures:
         mask, kept, size = noise["hidden"], noise.get("kept"), self.config.patch

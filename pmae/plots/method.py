@@ -42,15 +42,15 @@ class Example:
 
     @classmethod
     def from_photographs(cls, ratio: float, seed: int) -> "Example":
-        photos = photographs()
-        squares = cut_squares(photos, SQUARES, SIZE, np.random.default_rng(0), [2, 3, 4])
+        squares = cut_squares(photographs(), SQUARES, SIZE, np.random.default_rng(0), [2, 3, 4])
         data = from_arrays("photographs", {"train_images": squares}, Shape())
-        preprocessing = Preprocessing.fit(data)
-        basis = obtain_basis(
-            "pca", Sample(data, data.splits["train"], preprocessing, CPU), COMPONENTS
-        )
-        whole = np.stack([np.asarray(fit(Image.fromarray(photo), SIZE)) for photo in photos])
-        normalise = Normaliser(preprocessing)
+        sample = Sample(data, data.splits["train"], Preprocessing.fit(data), CPU)
+        return cls.of(sample, obtain_basis("pca", sample, COMPONENTS), ratio, seed)
+
+    @classmethod
+    def of(cls, squares: Sample, basis: Basis, ratio: float, seed: int) -> "Example":
+        size, normalise = squares.data.size, Normaliser(squares.preprocessing)
+        whole = np.stack([np.asarray(fit(Image.fromarray(photo), size)) for photo in photographs()])
         return cls(normalise(to_unit(torch.from_numpy(whole))), basis, normalise, ratio, seed)
 
     def draws(self, index: int) -> Draws:

@@ -17,6 +17,7 @@ PALETTE = sns.color_palette("colorblind")
 BLUE, ORANGE, GREEN, GREY = PALETTE[0], PALETTE[1], PALETTE[2], PALETTE[7]
 ABSENT = "#c8c8c8"  # behind the pixels that a mask removes
 WIDTH = 7.0  # inches
+PANEL_WIDTH = 4.0  # two fit side by side on a page, and one on a phone
 LONGEST_NAME = 24
 STYLE: dict[Any, Any] = {
     **sns.axes_style("ticks"),
@@ -49,10 +50,10 @@ def styled(draw: Callable[P, R]) -> Callable[P, R]:
 
 
 @styled
-def render(figure: Figure, kind: str = "png") -> bytes:
+def render(figure: Figure, kind: str = "png", dpi: int = 150) -> bytes:
     """The figure as the bytes of a `png` or `svg` file."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=150, metadata={"Creator": None})
+    figure.savefig(buffer, format=kind, dpi=dpi, metadata={"Creator": None})
     return buffer.getvalue()
 
 

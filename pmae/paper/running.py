@@ -1,0 +1,137 @@
+"""From a notebook's parameters to finished studies: count what is missing, say so, and train it."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from pmae.config import Config
+from pmae.console import say
+from pmae.cost.flops import model_flops
+from pmae.cost.timing import interleave
+from pmae.device import pick_device
+from pmae.errors import PmaeError
+from pmae.paper.design import EXPERIMENTS, METHOD
+from pmae.paper.study import Job, Study
+from pmae.preprocessing import Preprocessing, Sample
+from pmae.pretraining import plan
+from pmae.scoring import why_no_probes
+from pmae.settings import as_list
+from pmae.store import Store
+from pmae.trainer import Trainer
+
+SMOKE_SIZE = 32  # at 64 px a kernel basis takes minutes to fit
+TIMED_IMAGES = 2048
+
+
+def open_studies(
+    name: str, configs: Sequence[Config], datasets: object, store: Store
+) -> list[Study]:
+    """A study of the experiment `name` for each data set. `configs` differ in their seeds alone."""
+    experiment, base = EXPERIMENTS[name], configs[0]
+    if fixed := [setting for setting in METHOD if setting in base.given]:
+        raise PmaeError(
+            f"The experiment sets {fixed[0]} itself. Leave it out, or use notebooks/pretrain.ipynb "
+            "for a run of your own design."
+        )
+    if base.preset == "smoke":
+        base = base.replace(image_size=base.image_size or SMOKE_SIZE)
+    if "dataset" in base.given:
+        if datasets is not None:
+            raise PmaeError("Give either dataset, or datasets as a list such as [cifar10, scenes].")
+        datasets = [base.dataset]
+    elif datasets is None:
+        datasets = ["scenes"] if base.preset == "smoke" else experiment.datasets
+    if not as_list(datasets):
+        raise PmaeError("datasets is empty. Give a list such as [cifar10, scenes].")
+    seeds = [config.seed for config in configs]
+    names = dict.fromkeys(as_list(datasets))
+    return [Study(experiment, store, base.replace(dataset=dataset), seeds) for dataset in names]
+
+
+class Pace(NamedTuple):
+    flops: float  # a second, in whole steps
+    channels: int
+
+
+def _pace(base: Config) -> Pace:
+    """Time a few steps. This also refuses data on which no experiment could be scored."""
+    planned = plan(base.replace(masking="patch", components=None, ratio=0.1, compile=False))
+    config, data = planned.config, planned.data.limited(planned.config.limit)
+    if reason := why_no_probes(data):
+        raise PmaeError(f"Cannot compare methods on {data.name}: {reason}.")
+    data, device = data.limited(max(TIMED_IMAGES, config.batch_size)), pick_device(config.device)
+    train = Sample(data, data.splits["train"], Preprocessing.fit(data), device)
+    trainer = Trainer(config.replace(epochs=10_000), train)
+    seconds = min(interleave({"step": trainer.advance}, 3, 0.1, device)["step"])
+    return Pace(trainer.batches.size * model_flops(config, data.channels) / seconds, data.channels)
+
+
+def _seconds(study: Study, job: Job, pace: Pace, pretrain: bool) -> float:
+    config = study.source.resolve(job.config)
+    assert config.epochs
+    images = min(study.source.train, config.limit or study.source.train)
+    unmasked = model_flops(config.replace(masking="pca", ratio=None), pace.channels)
+    # Probing is about a third of an epoch for each encoder that is run over the images.
+    encoders = 1 + 2 * (config.probes == "all") + 4 * config.curve
+    after = (job.recipe.epochs if job.recipe else 0) + encoders / 3
+    before = pretrain * config.epochs * model_flops(config, pace.channels)
+    return images * (before + after * unmasked) / pace.flops
+
+
+class Workload(NamedTuple):
+    pretrainings: int = 0
+    finetunings: int = 0
+    seconds: float = 0.0
+
+    def plus(self, other: "Workload") -> "Workload":
+        return Workload._make(a + b for a, b in zip(self, other, strict=True))
+
+    def __str__(self) -> str:
+        if not any(self):
+            return "Every run has a record, so there is nothing to train."
+        minutes = max(1, round(self.seconds / 60))
+        time = f"{minutes} min" if minutes < 120 else f"{minutes / 60:,.0f} hours"
+        return (
+            f"To train: {self.pretrainings} runs of pre-training and {self.finetunings} of "
+            f"fine-tuning. That may take about {time} on this machine."
+        )
+
+
+def workload(studies: Iterable[Study]) -> Workload:
+    """What is missing, with a run that several studies share counted once.
+
+    Where a sweep has yet to choose, the count may be off by the few runs that its choice shares.
+    """
+    paces: dict[str, Pace] = {}
+    seen: set[tuple[str, ...]] = set()
+    pretrainings = finetunings = 0
+    seconds = 0.0
+    for study in studies:
+        for job in study.missing():
+            keys = study.source.keys(*job)
+            whole, weights = tuple(keys.values()), (keys["training"],)
+            if whole in seen:
+                continue
+            if study.name not in paces:
+                paces[study.name] = _pace(study.base)
+            pretrain = weights not in seen and not study.store.has_weights(study.source, job.config)
+            seen |= {whole, weights}
+            pretrainings += pretrain
+            finetunings += job.recipe is not None
+            seconds += _seconds(study, job, paces[study.name], pretrain)
+    return Workload(pretrainings, finetunings, seconds)
+
+
+def complete(studies: Sequence[Study]) -> None:
+    """Train whatever has no record."""
+    if any(left := workload(studies)):
+        say(str(left))
+    for study in studies:
+        for job in study.missing():
+            study.store.obtain(job.config, recipe=job.recipe)
+
+
+def conduct(name: str, configs: Sequence[Config], datasets: object, store: Store) -> list[Study]:
+    """`open_studies`, with all of their records made."""
+    studies = open_studies(name, configs, datasets, store)
+    complete(studies)
+    return studies

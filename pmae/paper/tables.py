@@ -1,0 +1,230 @@
+"""Studies as rows of text. A second line in a cell is a note, and a row of one cell a heading."""
+
+import statistics
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from pmae.config import Config
+from pmae.paper.claims import CLAIMS, Claim, spread
+from pmae.paper.design import MAE_STANDARD, Arm, finetuning_recipe
+from pmae.paper.study import Study, score
+from pmae.paper.verdicts import FAILS, HOLDS, UNDECIDED
+from pmae.published import EPOCHS, TITLES, Published, counterpart
+from pmae.records import Record
+from pmae.summary import BASELINES, imbalanced, machine, metric_name, over_seeds
+
+Rows = list[list[str]]
+PROBES = {"linear": "Linear", "mlp": "MLP", "knn": "k-NN", "finetune": "Fine-tuned"}
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def scale(study: Study) -> str:
+    config = study.first["config"]
+    return f"{config['preset']}, {plural(config['epochs'], 'epoch')}"
+
+
+def caption(study: Study, published: Published) -> str:
+    """What a table of `study` holds."""
+    record, theirs = study.first, counterpart(study.name)
+    split, images = record["reported"]["split"], record["reported"]["images"]
+    text = (
+        f"{study.name}: {metric_name(record)} in percent on {images:,} {split} images, after the "
+        f"preset {scale(study)}. A ± is the standard deviation over the seeds, of which there "
+        f"{'is' if len(study.seeds) == 1 else 'are'} {len(study.seeds)}."
+    )
+    if not published.covers(study.name):
+        return f"{text} The paper has no figures for this set."
+    other = ", which has the same source images under another split" * (theirs != study.name)
+    return f"{text} Published figures are after {EPOCHS} epochs of {TITLES[theirs]}{other}."
+
+
+def _setting(study: Study, arm: Arm) -> str:
+    config = study.finals(arm)[0]["config"]
+    return f"{config['ratio']}" + f"\nγ × {config['gamma']:g}" * (arm.tunes == "gamma")
+
+
+def results_table(study: Study, published: Published) -> Rows:
+    """Each arm by each probe, above the baselines."""
+    probes = [probe for probe in PROBES if probe != "finetune" or study.experiment.finetuned]
+    rows = [[study.name, "Ratio", *(PROBES[probe] for probe in probes)]]
+    for arm in study.experiment.arms:
+        rows.append([arm.title, _setting(study, arm)])
+        for probe in probes:
+            theirs = published.accuracy(study.name, arm.published, probe)
+            note = "" if theirs is None else f"\npublished {theirs:.1f}"
+            rows[-1].append(over_seeds(study.scores(arm, probe)) + note)
+    rows.append(["Baselines"])
+    for name, title in BASELINES.items():
+        cells = {"linear": over_seeds(study.baseline(name))}
+        if name == "untrained" and "finetune" in probes:
+            records = study.finetuned(MAE_STANDARD, from_scratch=True)
+            cells["finetune"] = over_seeds([score(record, "finetune") for record in records])
+        rows.append([title, "", *(cells.get(probe, "") for probe in probes)])
+    return rows
+
+
+def protocols_table(study: Study) -> Rows:
+    """The linear probe in each of its forms, and the scores that an imbalanced set needs."""
+    split = study.first["reported"]["split"]
+    columns = {
+        f"{protocol}\n{tokens}": ("scores_by_pooling", pooling, probe, split)
+        for probe, protocol in (("linear", "Logistic"), ("linear_sgd", "The paper's SGD"))
+        for pooling, tokens in (("cls", "[CLS]"), ("mean", "mean"))
+    }
+    if imbalanced(study.first):
+        for metric, title in (("balanced_accuracy", "Balanced accuracy"), ("auc", "AUC")):
+            columns[f"{title}\nlogistic"] = ("scores", "linear", metric, split)
+
+    def cell(records: Sequence[Record], path: tuple[str, str, str, str]) -> str:
+        values = [record[path[0]][path[1]][path[2]][path[3]] for record in records]
+        return "n/a" if None in values else over_seeds(values)
+
+    body = [
+        [arm.title, *(cell(study.finals(arm), path) for path in columns.values())]
+        for arm in study.experiment.arms
+    ]
+    return [[study.name, *columns], *body]
+
+
+def tuning_table(studies: Sequence[Study], arm: Arm) -> Rows:
+    """The validation score of each candidate, and the one that was chosen."""
+    name = {"gamma": "γ ×"}.get(arm.tunes or "", arm.tunes)
+    rows = [[arm.title, *(f"{name} {value:g}" for value in arm.candidates)]]
+    for study in studies:
+        (chosen,) = study.choice(arm).values()
+        cells = [
+            over_seeds([score(record, split="val") for record in records])
+            + "\nchosen" * (value == chosen)
+            for value, records in study.sweep(arm).items()
+        ]
+        rows.append([study.name, *cells])
+    return rows
+
+
+def sensitivity_table(studies: Sequence[Study]) -> Rows:
+    """The paper's figure 6, on the right: how far the score moves with the ratio."""
+    rows = [["Over the ratios", "Mean", "Standard deviation", "Best less worst"]]
+    for study in studies:
+        rows.append([f"{study.name}, {plural(len(study.sweep_seeds), 'seed')}"])
+        for arm in study.experiment.swept:
+            by_ratio = [[score(r, split="val") for r in rs] for rs in study.sweep(arm).values()]
+            by_seed = list(zip(*by_ratio, strict=True))
+            means = [statistics.fmean(scores) for scores in by_seed]
+            ranges = [max(scores) - min(scores) for scores in by_seed]
+            cells = map(over_seeds, (means, spread(arm).ours(study), ranges))
+            rows.append([arm.method, *cells])
+    return rows
+
+
+def round_trip_table(studies: Sequence[Study], arm: Arm) -> Rows:
+    """What going to the coefficients and back loses, as a share of the images' squared length."""
+    rows = [["Round-trip error", *(f"γ × {value:g}" for value in arm.candidates)]]
+    for study in studies:
+        errors = (records[0]["objective"] for records in study.sweep(arm).values())
+        rows.append([study.name, *(f"{entry['round_trip_error']:.1%}" for entry in errors)])
+    return rows
+
+
+def _claim_row(claim: Claim, study: Study, published: Published) -> list[str]:
+    ours = claim.compare(study)
+    higher, lower = (side.published(published, study.name) for side in (claim.higher, claim.lower))
+    printed = "none"
+    if higher is not None and lower is not None:
+        printed = f"{higher:.1f} against {lower:.1f}\n{TITLES[counterpart(study.name)]}"
+    interval = " ({:+.1f} to {:+.1f})".format(*ours.interval) if ours.interval else ""
+    return [
+        f"{study.name}\n{scale(study)}, {plural(ours.seeds, 'seed')}",
+        printed,
+        f"{over_seeds(ours.higher)} against {over_seeds(ours.lower)}\n"
+        f"lead {ours.lead:+.1f}{interval}",
+        ours.verdict,
+    ]
+
+
+def claims_table(
+    studies: Mapping[str, Sequence[Study]], published: Published, ours_too: bool = True
+) -> Rows:
+    """The claims of the experiments that `studies` has, on each data set."""
+    rows = [["Data and scale", f"Published\n{EPOCHS} epochs", "Ours", "Verdict"]]
+    for claim in CLAIMS:
+        if claim.experiment in studies and (claim.where or ours_too):
+            rows.append([f"{claim.text} ({claim.where or 'our own question'})"])
+            rows += [_claim_row(claim, study, published) for study in studies[claim.experiment]]
+    return rows
+
+
+def tally(studies: Mapping[str, Sequence[Study]]) -> str:
+    """How the paper's claims fared, in a sentence."""
+    claims = [claim for claim in CLAIMS if claim.where and claim.experiment in studies]
+    counts = Counter(c.compare(study).verdict for c in claims for study in studies[c.experiment])
+    return (
+        f"We put {plural(len(claims), 'claim')} of the paper to {plural(counts.total(), 'test')}, "
+        f"each on one data set. The claim holds in {counts[HOLDS]} of them, does not hold at this "
+        f"scale in {counts[FAILS]}, and is undecided in {counts[UNDECIDED]}."
+    )
+
+
+def not_run_table(studies: Sequence[Study], published: Published) -> Rows:
+    """The paper's own linear figures, in each cell that these studies do not fill."""
+    arms = [arm for arm in studies[0].experiment.arms if arm.published]
+    done = {s.name for s in studies if s.first["config"]["epochs"] >= EPOCHS}
+    names = [name for name in TITLES if name not in done]
+    rows = [[f"Published\n{EPOCHS} epochs", *(TITLES[name] for name in names)]]
+    for arm in arms:
+        figures = [published.accuracy(name, arm.published, "linear") for name in names]
+        rows.append([arm.title, *("none" if x is None else f"{x:.1f}" for x in figures)])
+    return [*rows, ["Ours", *["not run"] * len(names)]] if names else [["We ran every one."]]
+
+
+def scale_table(studies: Sequence[Study]) -> Rows:
+    """The data and the budget of each study."""
+    rows = [["Data set", "Train", "Val", "Test", "Pixels a side", "Epochs", "Images seen"]]
+    for record in (study.first for study in studies):
+        data, config = record["data"], record["config"]
+        sizes = [min(data[s], config["limit"] or data[s]) for s in ("train", "val", "test")]
+        numbers = [*sizes, config["image_size"], config["epochs"], record["images_seen"]]
+        rows.append([data["name"], *(f"{number:,}" for number in numbers)])
+    return rows
+
+
+def _settings(config: Mapping[str, Any], recipe: Mapping[str, Any]) -> dict[str, str]:
+    def shape(part: str) -> str:
+        depth, width, heads = (config[f"{part}{name}"] for name in ("depth", "width", "heads"))
+        return f"{plural(depth, 'layer')} of {width}, {plural(heads, 'head')}"
+
+    muon = f"Muon {config['muon_lr']:g}, " * (config["optimizer"] == "muon")
+    return {
+        "Encoder": shape(""),
+        "Decoder": shape("decoder_"),
+        "Patch": f"{config['patch_size']} px",
+        "Optimiser": f"{muon}AdamW {config['lr']:g}",
+        "Batch": str(config["batch_size"]),
+        "Smallest crop": f"{config['crop_area']:.0%}",
+        "Features": {"cls": "[CLS]", "mean": "mean", "auto": "the better"}[config["pooling"]],
+        "Fine-tuning": f"{plural(recipe['epochs'], 'epoch')}, batch {recipe['batch_size']}\n"
+        f"base rate {recipe['base_lr']:g}, mixup {recipe['mixup']:g}",
+    }
+
+
+def settings_table(study: Study) -> Rows:
+    """The model and its training, beside those of the preset `paper`."""
+    record = study.finetuned(MAE_STANDARD)[0]
+    ours = _settings(record["config"], record["scores"]["finetune"]["recipe"])
+    theirs = _settings(Config(preset="paper").as_dict(), asdict(finetuning_recipe("paper", 0)))
+    header = ["", f"Here: {record['config']['preset']}", "The preset paper"]
+    return [header, *([name, ours[name], theirs[name]] for name in ours)]
+
+
+def machines_table(studies: Sequence[Study]) -> Rows:
+    """Where the pre-training was done, with each run counted once."""
+    runs = {r["keys"]["training"]: r for study in studies for r in study.records()}.values()
+    rows = [["Machine", "Runs", "Hours of pre-training"]]
+    for name in sorted({machine(record) for record in runs}):
+        seconds = [record["training_seconds"] for record in runs if machine(record) == name]
+        rows.append([name, str(len(seconds)), f"{sum(seconds) / 3600:.1f}"])
+    return rows

@@ -1,0 +1,37 @@
+"""What a mask hides in each of several bases."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from pmae.bases import Basis, obtain_basis
+from pmae.data.arrays import from_arrays
+from pmae.data.resize import Shape
+from pmae.data.scenes import cut_squares, photographs
+from pmae.objectives.components import split
+from pmae.plots.method import CAT, CPU, SQUARES, Example
+from pmae.plots.style import PANEL_WIDTH, image_grid
+from pmae.preprocessing import Preprocessing, Sample
+
+SIZE = 32
+
+
+def what_each_hides(bases: Mapping[str, tuple[str, float]], ratio: float) -> Figure:
+    """A row for each titled masking and gamma: a photograph, and its two parts.
+
+    The bases are fitted to squares cut from photographs that we may show, and not to a data set.
+    """
+    squares = cut_squares(photographs(), SQUARES, SIZE, np.random.default_rng(0), [4, 6, 8])
+    data = from_arrays("photographs", {"train_images": squares}, Shape())
+    sample = Sample(data, data.splits["train"], Preprocessing.fit(data), CPU)
+
+    def row(basis: Basis) -> np.ndarray:
+        example = Example.of(sample, basis, ratio, seed=0)
+        image = example.images[CAT][None]
+        visible, hidden, _ = split(basis, image, example.typical_mask(ratio))
+        return example.shown(torch.cat([image, visible, hidden]))
+
+    rows = {title: row(obtain_basis(name, sample, None, g)) for title, (name, g) in bases.items()}
+    return image_grid(rows, [["Image", "Visible", "Hidden"]], side=(PANEL_WIDTH - 1) / 3)

@@ -1,0 +1,153 @@
+import dataclasses
+import re
+import shutil
+import time
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import papermill
+import pytest
+from helpers import TINY, arrays, save
+from scipy.stats import ttest_ind
+
+from pmae import Config, PmaeError
+from pmae.paper import design, tables
+from pmae.paper.claims import CLAIMS
+from pmae.paper.running import complete, conduct, open_studies, workload
+from pmae.paper.study import score
+from pmae.paper.verdicts import FAILS, HOLDS, UNDECIDED, Comparison
+from pmae.published import Published
+from pmae.store import Store
+from pmae.trainer import Trainer
+
+TOP = Path(__file__).parent.parent
+PUBLISHED = Published(TOP / "data")
+SETTINGS = TINY | {"image_size": 16, "dataset": "mine"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_interval_is_welchs(seed):
+    rng = np.random.default_rng(seed)
+    higher, lower = rng.normal(51, 1, 3).tolist(), rng.normal(50, 0.3, 3 + seed).tolist()
+    expected = ttest_ind(higher, lower, equal_var=False).confidence_interval()
+    assert Comparison(higher, lower).interval == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize(
+    ("higher", "lower", "verdict"),
+    [
+        ([52, 52.1, 52.2], [50, 50.1, 50.2], HOLDS),
+        ([50, 50.1, 50.2], [52, 52.1, 52.2], FAILS),
+        ([50, 50.1, 50.2], [50, 50.1, 50.2], FAILS),
+        ([50, 50, 50], [50, 50, 50], FAILS),
+        ([49, 51, 53], [48, 50, 52], UNDECIDED),
+        ([90, 90], [10, 10], UNDECIDED),
+        ([float("nan")] * 3, [10, 10, 10], UNDECIDED),
+    ],
+)
+def test_the_rule(higher, lower, verdict):
+    assert Comparison(higher, lower).verdict == verdict
+
+
+def test_published_figures_are_found_for_a_sets_counterpart_alone():
+    assert PUBLISHED.accuracy("pbc_blood", design.COMPONENTS.published, "linear") == 95.5
+    assert PUBLISHED.accuracy("cifar10", design.MAE.published, "finetune") == 80.5
+    assert PUBLISHED.accuracy("scenes", design.MAE.published, "linear") is None
+    assert PUBLISHED.accuracy("cifar10", design.DCT.published, "linear") is None
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("PMAE_DATA", str(tmp_path))
+    monkeypatch.setattr("pmae.probes.SGD_EPOCHS", 2)
+    save(tmp_path / "mine.npz", arrays())
+    return Store(tmp_path / "results", tmp_path / "runs", publish=True)
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The config of each pre-training that is taken to its end."""
+    configs, advance = [], Trainer.advance
+
+    def counted(trainer):
+        advance(trainer)
+        configs.extend([trainer.config] * (trainer.step == trainer.steps))
+
+    monkeypatch.setattr(Trainer, "advance", counted)
+    return configs
+
+
+def seeds(*values, **settings):
+    return [Config(**SETTINGS | settings, seed=seed) for seed in values]
+
+
+def test_the_ratio_is_chosen_on_validation_and_each_run_is_trained_once(store, trained, tmp_path):
+    (study,) = open_studies("pixel_vs_pc_target", seeds(0, 1), None, store)
+    announced = workload([study]).pretrainings
+    complete([study])
+    assert announced == len(trained) == len(set(trained)) == 2 * (5 + 1) + 4 * 2
+    sweep = {ratio: runs[0] for ratio, runs in study.sweep(design.PMAE).items()}
+    assert all(record["scores"]["linear"]["test"] is None for record in sweep.values())
+    best = max(score(record) for record in sweep.values())
+    for arm in (design.PMAE, design.PMAE_EACH):
+        for record in study.finals(arm):
+            assert score(sweep[record["config"]["ratio"]]) == best
+            assert record["reported"]["split"] == "test"
+    assert len({record["images_seen"] for record in study.records()}) == 1
+
+    rows = tables.results_table(study, PUBLISHED)
+    shutil.rmtree(store.runs)
+    (tmp_path / "mine.npz").rename(tmp_path / "away.npz")
+    (again,) = conduct("pixel_vs_pc_target", seeds(0, 1), None, store)
+    assert tables.results_table(again, PUBLISHED) == rows and len(trained) == announced
+
+    (tmp_path / "away.npz").rename(tmp_path / "mine.npz")
+    keys = "-".join(study.finals(design.PMAE)[1]["keys"].values())
+    (store.results / "mine" / f"{keys}.json").unlink()
+    (again,) = conduct("pixel_vs_pc_target", seeds(0, 1), None, store)
+    assert tables.results_table(again, PUBLISHED) == rows and len(trained) == announced + 1
+
+
+def test_retraining_does_a_shared_run_once(store, trained, monkeypatch):
+    monkeypatch.setitem(design.EXPERIMENTS, "one", design.Experiment((design.MAE_STANDARD,)))
+    conduct("one", seeds(0), None, store)
+    anew = dataclasses.replace(store, retrain_before=time.time())
+    for _ in range(2):
+        conduct("one", seeds(0), None, anew)
+    assert len(trained) == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "datasets", "words"),
+    [
+        ({"ratio": 0.5}, None, "sets ratio itself"),
+        ({}, "[a, b]", "either dataset"),
+        ({"dataset": "bare"}, None, "no labels"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused_before_training(
+    settings, datasets, words, store, trained, tmp_path
+):
+    save(tmp_path / "bare.npz", {"train_images": arrays()["train_images"]})
+    with pytest.raises(PmaeError, match=words):
+        conduct("main_results", seeds(0, **settings), datasets, store)
+    assert not trained
+
+
+def test_every_notebook_runs_on_a_set_with_no_published_figures(npz, tmp_path, monkeypatch):
+    """`protocol` trains every run. The others then have to find theirs."""
+    monkeypatch.setenv("PMAE_RUNS", str(tmp_path))
+    given = SETTINGS | {"dataset": str(npz), "seeds": "[0]"}
+    texts, counts = {}, set()
+    for name in ["protocol", *design.EXPERIMENTS]:
+        path = tmp_path / f"{name}.ipynb"
+        papermill.execute_notebook(TOP / f"notebooks/{name}.ipynb", path, given)
+        outputs = [o for cell in nbformat.read(path, 4).cells for o in cell.get("outputs", ())]
+        texts[name] = "".join(o.get("data", {}).get("text/html", "") for o in outputs)
+        counts.add(len(list(tmp_path.glob("records/*/*.json"))))
+    assert len(counts) == 1
+    assert all(claim.text.split("'")[0] in texts[claim.experiment] for claim in CLAIMS)
+    assert not any(re.search(r"<small>published|<td>holds", text) for text in texts.values())
+    linked = re.findall(r'href="\.\./data/results/(.*?)"', "".join(texts.values()))
+    assert linked and all((tmp_path / "records" / path).exists() for path in linked)
