@@ -1,0 +1,75 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Set-up
+#
+# The paper trains a ViT-T for 800 epochs in each of its runs, on a GPU. We test its method at the
+# scale in the tables below, which are made from the records. Within a data set, every method has
+# the same encoder, decoder, optimiser, crops and number of images. The tuned ones choose among the
+# same ratios.
+
+# %% tags=["hide-cell"]
+from myst_nb import glue
+
+from pmae.notebook import Parameters, paragraph, project_data, project_store, table
+from pmae.paper import tables, verdicts
+from pmae.paper.design import EXPERIMENTS
+from pmae.paper.running import conduct
+from pmae.published import Published
+
+parameters = Parameters(globals(), own=["datasets"])
+
+# %% tags=["parameters"]
+dataset = None  # one name or path
+datasets = None  # or several; with neither, those of the book
+preset = "reduced"
+seeds = [0, 1, 2]
+
+# %% tags=["hide-cell"]
+configs, store = parameters.configs(), project_store()
+studies = {name: conduct(name, configs, datasets, store) for name in EXPERIMENTS}
+main = studies["main_results"]
+
+# %% tags=["hide-input"]
+table(tables.scale_table(main))
+
+# %% tags=["hide-input"]
+table(tables.settings_table(main[0]))
+
+# %% [markdown]
+# The preset `reduced` keeps the paper's masks, losses, crops and [CLS] features. It shrinks the
+# model and the budget, and trains by Muon, because the paper's AdamW [learns little](recipe.ipynb)
+# in so few steps. Its rates are those that won for both methods in that chapter. It has none of our
+# other additions.
+#
+# ## Choices and scores
+#
+# Ratios and kernel widths are chosen by the linear probe on validation, with the first seed. Those
+# runs do not score test. The winner is then trained with every seed, and scored on test once. A
+# seed decides the first weights, the order of the images, the crops and the masks. The splits and
+# the basis are the same for all.
+#
+# The linear probe is logistic regression, solved to convergence. [The method](../method.md#scoring)
+# describes the probes, and [Data sets](../datasets.md) the images.
+#
+# ## Verdicts
+
+# %% tags=["hide-input"]
+paragraph(verdicts.RULE)
+
+# %% [markdown]
+# ## Machines
+
+# %% tags=["hide-input"]
+table(tables.machines_table([study for group in studies.values() for study in group]))
+
+# %% tags=["remove-cell"]
+glue("claims", table(tables.claims_table(studies, Published(project_data("")), ours_too=False)))
+glue("claims_tally", paragraph(tables.tally(studies)))
+glue("claims_rule", paragraph(verdicts.RULE))
