@@ -3,10 +3,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: book test lint notebooks install clean
+.PHONY: book pdf test lint notebooks install clean
 
 book: $(READY)
 	$(BIN)/jupyter-book build book/
+
+pdf: $(READY)
+	$(BIN)/jupyter-book build book/ --builder singlehtml
+	$(BIN)/python book/_ext/print_pdf.py
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2

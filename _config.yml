@@ -4,7 +4,7 @@ copyright: "2026"
 only_build_toc_files: true
 exclude_patterns: [_ext]
 
-# book/_ext/pmae_book.py runs the notebooks by papermill before Sphinx reads them.
+# book/_ext/pmae_notebooks.py runs the notebooks by papermill before Sphinx reads them.
 execute:
   execute_notebooks: "off"
   stderr_output: remove

@@ -20,5 +20,7 @@ parts:
       - file: manual/notebooks
   - caption: Appendix
     chapters:
+      - file: differences
+      - file: datasets
       - file: notebooks/illustrations
       - file: references

@@ -1,19 +1,12 @@
 """Makes the bare `jupyter-book build book/` run the notebooks, and fail on any warning."""
 
-import base64
 import json
-import os
-import shutil
-from pathlib import Path
-from typing import Any
 
-import papermill
-import yaml
 from docutils import nodes
+from pmae_notebooks import copy_sources, run_notebooks, top
 from sphinx.application import Sphinx
 from sphinx.config import Config
 from sphinx.environment import BuildEnvironment
-from sphinx.util import logging
 from sphinx.util.docutils import SphinxDirective
 
 import pmae
@@ -22,41 +15,9 @@ from pmae.recipe import Recipe
 from pmae.settings import rules
 from pmae.summary import machine, markdown_table
 
-logger = logging.getLogger(__name__)
-GLUED_PICTURE = "application/papermill.record/image/png"
-
-
-def _top(app: Sphinx) -> Path:
-    return Path(app.srcdir).parent
-
 
 def use_top_level_contents(app: Sphinx, config: Config) -> None:
-    config.external_toc_path = str(_top(app) / "_toc.yml")
-
-
-def _save_glued_pictures(notebook: Any, folder: Path) -> None:
-    """`glue:figure` cannot cross pages, so prose shows a glued picture from a file."""
-    for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
-        name = output.get("metadata", {}).get("scrapbook", {}).get("name")
-        data = output.get("data", {})
-        if name and (png := data.get("image/png") or data.get(GLUED_PICTURE)):
-            (folder / f"{name}.png").write_bytes(base64.b64decode(png))
-
-
-def run_notebooks(app: Sphinx, config: Config) -> None:
-    """Execute each notebook of the contents into book/notebooks, before the contents are read."""
-    contents = yaml.safe_load((_top(app) / "_toc.yml").read_text("utf-8"))
-    pages = [chapter["file"] for part in contents["parts"] for chapter in part["chapters"]]
-    executed = Path(app.srcdir) / "notebooks"
-    shutil.rmtree(executed, ignore_errors=True)
-    executed.mkdir()
-    os.environ.setdefault("PMAE_PUBLISH", "1")
-    for name in (f"{page}.ipynb" for page in pages if page.startswith("notebooks/")):
-        logger.info("Running %s", name)
-        notebook = papermill.execute_notebook(
-            _top(app) / name, Path(app.srcdir) / name, progress_bar=False
-        )
-        _save_glued_pictures(notebook, executed)
+    config.external_toc_path = str(top(app) / "_toc.yml")
 
 
 def every_page(app: Sphinx, env: BuildEnvironment, *changes: set[str]) -> list[str]:
@@ -95,7 +56,7 @@ class BenchmarkTable(SphinxDirective):
     required_arguments = 1
 
     def run(self) -> list[nodes.Node]:
-        path = _top(self.env.app) / "data" / "benchmarks" / f"{self.arguments[0]}.json"
+        path = top(self.env.app) / "data" / "benchmarks" / f"{self.arguments[0]}.json"
         record = json.loads(path.read_bytes())
         rows = [
             [f"`{value}`" if isinstance(value, str) else f"{value:,}" for value in row.values()]
@@ -110,6 +71,7 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("config-inited", use_top_level_contents, priority=100)
     app.connect("config-inited", run_notebooks, priority=110)
     app.connect("env-get-outdated", every_page)
+    app.connect("build-finished", copy_sources)
     app.add_directive("settings-table", SettingsTable)
     app.add_directive("benchmark-table", BenchmarkTable)
     return {"parallel_read_safe": True}
