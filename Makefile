@@ -2,6 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+# pip would take minutes to compile every module, so Python caches those that it imports. Without
+# that cache, each notebook and test process spends half a minute on compiling them again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: book pdf test lint notebooks install clean
 
@@ -30,6 +33,7 @@ $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pmae needs Python 3.11 or later: try make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -c 'import pmae.paper.chapter'
 	touch $@
 
 clean:

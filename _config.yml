@@ -24,7 +24,7 @@ sphinx:
     - sphinx-mathjax-offline
   config:
     bibtex_reference_style: author_year
-    myst_heading_anchors: 2
+    myst_heading_anchors: 3
     html_static_path: [_static]
     html_theme_options:
       navbar_persistent: [] # the sidebar has the search box already

@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ def _own_recipes(store: Store) -> Workload:
     return Workload(len(old), 0, sum(record["training_seconds"] for record in old))
 
 
-def _announce(names: list[str], scale: dict[str, str], store: Store) -> None:
+def _left_to_train(names: list[str], scale: dict[str, str], store: Store) -> Workload:
     settings: dict[str, Any] = {"preset": PRESET} | scale
     seeds, datasets = as_list(settings.pop("seeds", SEEDS)), settings.pop("datasets", None)
     configs = [pmae.Config(**settings | {"seed": seed}) for seed in seeds]
@@ -56,7 +57,21 @@ def _announce(names: list[str], scale: dict[str, str], store: Store) -> None:
     papers = workload(
         s for name in experiments for s in open_studies(name, configs, datasets, store)
     )
-    logger.info("%s", papers.plus(_own_recipes(store)))
+    return papers.plus(_own_recipes(store))
+
+
+def _execute(app: Sphinx, names: list[str], scale: dict[str, str]) -> None:
+    executed = Path(app.srcdir) / "notebooks"
+    for name in names:
+        logger.info("Running notebooks/%s.ipynb", name)
+        notebook = papermill.execute_notebook(
+            top(app) / "notebooks" / f"{name}.ipynb",
+            executed / f"{name}.ipynb",
+            scale if name in SCALED else None,
+            progress_bar=False,
+            stderr_file=sys.stderr,  # a run's progress
+        )
+        _save_glued_pictures(notebook, executed)
 
 
 def run_notebooks(app: Sphinx, config: Config) -> None:
@@ -70,21 +85,18 @@ def run_notebooks(app: Sphinx, config: Config) -> None:
     if (retraining := switched_on("PMAE_RETRAIN")) and not marker.exists():
         marker.parent.mkdir(parents=True, exist_ok=True)
         marker.touch()
-    _announce(names, scale, project_store())
+    left = _left_to_train(names, scale, project_store())
+    logger.info("%s", left)
 
     executed = Path(app.srcdir) / "notebooks"
     shutil.rmtree(executed, ignore_errors=True)
     executed.mkdir()
-    for name in names:
-        logger.info("Running notebooks/%s.ipynb", name)
-        notebook = papermill.execute_notebook(
-            top(app) / "notebooks" / f"{name}.ipynb",
-            executed / f"{name}.ipynb",
-            scale if name in SCALED else None,
-            progress_bar=False,
-            stderr_file=sys.stderr,  # a run's progress
-        )
-        _save_glued_pictures(notebook, executed)
+    # Most of a notebook's time is its imports, on one core. Training wants the whole machine.
+    aside = [] if any(left) else [name for name in names if name not in SCALED]
+    with ThreadPoolExecutor(1) as pool:
+        meanwhile = pool.submit(_execute, app, aside, scale)
+        _execute(app, [name for name in names if name not in aside], scale)
+        meanwhile.result()
     if retraining:
         marker.unlink()
 

@@ -20,6 +20,7 @@ from pmae.trainer import Trainer
 
 SMOKE_SIZE = 32  # at 64 px a kernel basis takes minutes to fit
 TIMED_IMAGES = 2048
+SECONDS_OF_ANY_RUN = 4  # to read the data, and to write the checkpoint and the record
 
 
 def open_studies(
@@ -74,7 +75,7 @@ def _seconds(study: Study, job: Job, pace: Pace, pretrain: bool) -> float:
     encoders = 1 + 2 * (config.probes == "all") + 4 * config.curve
     after = (job.recipe.epochs if job.recipe else 0) + encoders / 3
     before = pretrain * config.epochs * model_flops(config, pace.channels)
-    return images * (before + after * unmasked) / pace.flops
+    return SECONDS_OF_ANY_RUN + images * (before + after * unmasked) / pace.flops
 
 
 class Workload(NamedTuple):
