@@ -17,10 +17,11 @@
 # - **As released,** the kernel compares pixel coordinates. Its eigenvectors are images themselves,
 #   so the mask is a linear one in another basis. This is `kernel`.
 #
-# Both have the component target and the authors' ratio. The pictures show one mask at that ratio,
-# in bases that are fitted to squares cut from [four photographs](../references.md).
+# Both have the component target and the authors' ratio. Each row of pictures has a mask that hides
+# about that share of this photograph. The bases are fitted to squares cut from [four
+# photographs](../references.md).
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 from pmae.notebook import Parameters, table
 from pmae.paper.chapter import Chapter
 from pmae.paper.design import COMPONENTS, KERNEL, KERNEL_RATIO, PREIMAGE
@@ -28,16 +29,16 @@ from pmae.paper.tables import round_trip_table
 
 parameters = Parameters(globals(), own=["datasets"])
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "remove-cell"]
 dataset = None  # one name or path
 datasets = None  # or several; with neither, those of the book
 preset = "reduced"
 seeds = [0, 1, 2]
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 chapter = Chapter("kernel_pca", parameters.configs(), datasets)
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.pictures(KERNEL_RATIO, COMPONENTS, KERNEL, PREIMAGE)
 
 # %% [markdown]
@@ -49,7 +50,7 @@ chapter.pictures(KERNEL_RATIO, COMPONENTS, KERNEL, PREIMAGE)
 # on CIFAR-10 is about 1 times the default over images, and 15 times the default over coordinates.
 # These are the linear probe's validation scores, with the first seed.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.tuning(KERNEL, PREIMAGE)
 
 # %% [markdown]
@@ -57,7 +58,7 @@ chapter.tuning(KERNEL, PREIMAGE)
 # pre-image and not the image. This is the squared error of that round trip on validation images, as
 # a share of their squared distance from the mean colour. The probes still get the true images.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 table(round_trip_table(chapter.studies, PREIMAGE))
 
 # %% [markdown]
@@ -66,16 +67,16 @@ table(round_trip_table(chapter.studies, PREIMAGE))
 # The kernels have their γ tuned and a fixed ratio, and PCA has its ratio tuned. We set the
 # published figure beside the released form, since that is what the authors' code computes.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.comparison()
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.results()
 
 # %% [markdown]
 # ## Verdicts
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.verdicts()
 
 # %% [markdown]
@@ -83,7 +84,7 @@ chapter.verdicts()
 #
 # These are the paper's linear accuracies, in the cells that we have not run.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.not_run()
 
 # %% [markdown]

@@ -18,23 +18,23 @@
 # change that: one draws a mask for each image, which is our own idea, and one has the component
 # target of table 7.
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 from pmae.notebook import Parameters, show, table
 from pmae.paper.chapter import Chapter
 from pmae.paper.tables import protocols_table
 
 parameters = Parameters(globals(), own=["datasets"])
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "remove-cell"]
 dataset = None  # one name or path
 datasets = None  # or several; with neither, those of the book
 preset = "reduced"
 seeds = [0, 1, 2]
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 chapter = Chapter("main_results", parameters.configs(), datasets)
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.comparison()
 
 # %% [markdown]
@@ -48,7 +48,7 @@ chapter.comparison()
 # baseline is the same training from random weights. Only the two methods of table 7 are fine-tuned
 # with every seed.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.results()
 
 # %% [markdown]
@@ -60,13 +60,13 @@ chapter.results()
 # tokens may hold more. Where one class is much larger than another, the table adds two scores that
 # naming the largest class cannot win.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 show(*(table(protocols_table(study)) for study in chapter.studies))
 
 # %% [markdown]
 # ## Verdicts
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.verdicts()
 
 # %% [markdown]
@@ -74,7 +74,7 @@ chapter.verdicts()
 #
 # These are the paper's linear accuracies, in the cells that we have not run.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.not_run()
 
 # %% [markdown]

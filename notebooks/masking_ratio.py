@@ -14,7 +14,7 @@
 # all of them. This chapter repeats its figures 5, 6 (right) and 10. All scores in its plots are on
 # validation, since these are the runs from which the oracle ratios are chosen.
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 from pmae.notebook import Parameters, table
 from pmae.paper.chapter import Chapter
 from pmae.paper.tables import sensitivity_table
@@ -22,23 +22,23 @@ from pmae.plots.paper import by_ratio, really_hidden
 
 parameters = Parameters(globals(), own=["datasets"])
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "remove-cell"]
 dataset = None  # one name or path
 datasets = None  # or several; with neither, those of the book
 preset = "reduced"
 seeds = [0, 1, 2]
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 chapter = Chapter("masking_ratio", parameters.configs(), datasets)
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.figure(by_ratio, "Accuracy against the masking ratio")
 
 # %% [markdown]
 # A band is the standard deviation over the seeds, where a sweep has several. The first seed alone
 # makes the choice. The mask for each image is run at PMAE's chosen ratio only.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.tuning(*chapter.studies[0].experiment.swept)
 
 # %% [markdown]
@@ -47,7 +47,7 @@ chapter.tuning(*chapter.studies[0].experiment.swept)
 # A method that hardly minds its ratio saves its user the sweep. But so does one that learns nothing
 # at any ratio, so read the spread together with the mean.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 table(sensitivity_table(chapter.studies))
 
 # %% [markdown]
@@ -58,7 +58,7 @@ table(sensitivity_table(chapter.studies))
 # variance. So a mask may hide far less than was asked for. It hides more only when the very first
 # component of the shuffle is too large by itself. The paper does not report this share.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.figure(really_hidden, "The share of the variance that masks hid at each ratio")
 
 # %% [markdown]
@@ -66,7 +66,7 @@ chapter.figure(really_hidden, "The share of the variance that masks hid at each 
 #
 # The paper shows these results in plots alone, so two of the claims have no published figure here.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.verdicts()
 
 # %% [markdown]
@@ -74,7 +74,7 @@ chapter.verdicts()
 #
 # These are the paper's linear accuracies, in the cells that we have not run.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.not_run()
 
 # %% [markdown]

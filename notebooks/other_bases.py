@@ -14,26 +14,27 @@
 #
 # We add a control that the paper lacks. A random orthonormal basis also reaches across the whole
 # picture, and knows nothing of the data. If it does as well as PCA, then the gain comes from a
-# global mask, and not from the principal components. The pictures show one mask in each basis, with
-# the variances fitted to squares cut from [four photographs](../references.md).
+# global mask, and not from the principal components. Each row of pictures has a mask that hides
+# about 30% of this photograph, with the variances fitted to squares cut from [four
+# photographs](../references.md).
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 from pmae.notebook import Parameters
 from pmae.paper.chapter import Chapter
 from pmae.paper.design import COMPONENTS, DCT, RANDOM_BASIS, WAVELET
 
 parameters = Parameters(globals(), own=["datasets"])
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "remove-cell"]
 dataset = None  # one name or path
 datasets = None  # or several; with neither, those of the book
 preset = "reduced"
 seeds = [0, 1, 2]
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 chapter = Chapter("other_bases", parameters.configs(), datasets)
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.pictures(0.3, COMPONENTS, DCT, WAVELET, RANDOM_BASIS)
 
 # %% [markdown]
@@ -43,22 +44,22 @@ chapter.pictures(0.3, COMPONENTS, DCT, WAVELET, RANDOM_BASIS)
 # take the ratio that was chosen for PCA, which favours PCA a little. A random basis spreads the
 # variance evenly, so the same ratio means something else there, and it gets a sweep of its own.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.comparison()
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.results()
 
 # %% [markdown]
 # These are the two sweeps, by the linear probe's validation score with the first seed.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.tuning(COMPONENTS, RANDOM_BASIS)
 
 # %% [markdown]
 # ## Verdicts
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.verdicts()
 
 # %% [markdown]
@@ -66,7 +67,7 @@ chapter.verdicts()
 #
 # These are the paper's linear accuracies, in the cells that we have not run.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.not_run()
 
 # %% [markdown]

@@ -19,26 +19,26 @@
 # output, and weighs each component by its variance. We compare them at their own best ratios, and
 # at a random one. A row that names no target has the pixel target.
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 from pmae.notebook import Parameters
 from pmae.paper.chapter import Chapter
 from pmae.paper.design import COMPONENTS, PMAE
 
 parameters = Parameters(globals(), own=["datasets"])
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "remove-cell"]
 dataset = None  # one name or path
 datasets = None  # or several; with neither, those of the book
 preset = "reduced"
 seeds = [0, 1, 2]
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 chapter = Chapter("pixel_vs_pc_target", parameters.configs(), datasets)
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.comparison()
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.results()
 
 # %% [markdown]
@@ -46,13 +46,13 @@ chapter.results()
 #
 # These are the linear probe's validation scores, with the first seed.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.tuning(PMAE, COMPONENTS)
 
 # %% [markdown]
 # ## Verdicts
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.verdicts()
 
 # %% [markdown]
@@ -60,7 +60,7 @@ chapter.verdicts()
 #
 # These are the paper's linear accuracies, in the cells that we have not run.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.not_run()
 
 # %% [markdown]

@@ -14,7 +14,7 @@
 # the same encoder, decoder, optimiser, crops and number of images. The tuned ones choose among the
 # same ratios.
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 from myst_nb import glue
 
 from pmae.notebook import Parameters, paragraph, project_data, project_store, table
@@ -25,21 +25,21 @@ from pmae.published import Published
 
 parameters = Parameters(globals(), own=["datasets"])
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "remove-cell"]
 dataset = None  # one name or path
 datasets = None  # or several; with neither, those of the book
 preset = "reduced"
 seeds = [0, 1, 2]
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 configs, store = parameters.configs(), project_store()
 studies = {name: conduct(name, configs, datasets, store) for name in EXPERIMENTS}
 main = studies["main_results"]
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 table(tables.scale_table(main))
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 table(tables.settings_table(main[0]))
 
 # %% [markdown]
@@ -60,13 +60,13 @@ table(tables.settings_table(main[0]))
 #
 # ## Verdicts
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 paragraph(verdicts.RULE)
 
 # %% [markdown]
 # ## Machines
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 table(tables.machines_table([study for group in studies.values() for study in group]))
 
 # %% tags=["remove-cell"]

@@ -13,7 +13,7 @@
 # (its figures 6, left, and 11). We keep each encoder as it was at four points on the way, and probe
 # them all on validation. MAE and PMAE have their oracle ratios, unless the legend says standard.
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 from pmae.display import panel
 from pmae.notebook import Parameters
 from pmae.paper.chapter import Chapter
@@ -21,16 +21,16 @@ from pmae.plots.paper import curves, published_curves
 
 parameters = Parameters(globals(), own=["datasets"])
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "remove-cell"]
 dataset = None  # one name or path
 datasets = None  # or several; with neither, those of the book
 preset = "reduced"
 seeds = [0, 1, 2]
 
-# %% tags=["hide-cell"]
+# %% tags=["remove-cell"]
 chapter = Chapter("training_curves", parameters.configs(), datasets)
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.figure(curves, "Accuracy against epochs")
 
 # %% [markdown]
@@ -38,7 +38,7 @@ chapter.figure(curves, "Accuracy against epochs")
 # has yet to fall, so a short run of that length might score higher. The same holds for the authors'
 # own curves, whose figures come with their code.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 panel(published_curves(chapter.published), "The published accuracy against epochs")
 
 # %% [markdown]
@@ -49,7 +49,7 @@ panel(published_curves(chapter.published), "The published accuracy against epoch
 # further to the left. The count has the encoder and the decoder alone. The basis comes on top, so
 # it flatters PMAE a little. [What training costs](cost.ipynb) has the time of whole steps.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.figure(lambda study: curves(study, by_compute=True), "Accuracy against arithmetic")
 
 # %% [markdown]
@@ -57,7 +57,7 @@ chapter.figure(lambda study: curves(study, by_compute=True), "Accuracy against a
 #
 # Both of our figures are on validation.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.verdicts()
 
 # %% [markdown]
@@ -65,7 +65,7 @@ chapter.verdicts()
 #
 # These are the paper's linear accuracies, in the cells that we have not run.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 chapter.not_run()
 
 # %% [markdown]

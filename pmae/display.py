@@ -13,6 +13,7 @@ from pmae.plots import render
 from pmae.summary import aligned
 
 PANEL_PIXELS = 350
+UNBROKEN = 30  # a cell with at most this many characters stays on one line
 NO_MATHS = "tex2jax_ignore mathjax_ignore"
 
 
@@ -73,7 +74,7 @@ def paragraph(*sentences: str) -> Text:
 
 def _cell(tag: str, text: str, span: int) -> str:
     main, _, note = map(html.escape, text.partition("\n"))
-    opening = f'th colspan="{span}"' if span > 1 else tag
+    opening = f'th colspan="{span}"' if span > 1 else tag + ' class="long"' * (len(main) > UNBROKEN)
     return f"<{opening}>{main}{f'<br><small>{note}</small>' * bool(note)}</{opening.split()[0]}>"
 
 

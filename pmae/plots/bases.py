@@ -10,12 +10,13 @@ from pmae.bases import Basis, obtain_basis
 from pmae.data.arrays import from_arrays
 from pmae.data.resize import Shape
 from pmae.data.scenes import cut_squares, photographs
-from pmae.objectives.components import split
+from pmae.objectives.components import draw_hidden, split
 from pmae.plots.method import CAT, CPU, SQUARES, Example
 from pmae.plots.style import PANEL_WIDTH, image_grid
 from pmae.preprocessing import Preprocessing, Sample
 
 SIZE = 32
+MASKS = 100  # of these, the one is shown that hides most nearly `ratio` of this photograph
 
 
 def what_each_hides(bases: Mapping[str, tuple[str, float]], ratio: float) -> Figure:
@@ -30,8 +31,11 @@ def what_each_hides(bases: Mapping[str, tuple[str, float]], ratio: float) -> Fig
     def row(basis: Basis) -> np.ndarray:
         example = Example.of(sample, basis, ratio, seed=0)
         image = example.images[CAT][None]
-        visible, hidden, _ = split(basis, image, example.typical_mask(ratio))
-        return example.shown(torch.cat([image, visible, hidden]))
+        masks = draw_hidden(example.draws(0), MASKS, basis.shares, ratio)
+        visible, hidden, _ = split(basis, image.expand(MASKS, -1, -1, -1), masks)
+        shares = hidden.square().sum(dim=(1, 2, 3)) / image.square().sum()
+        nearest = (shares - ratio).abs().argmin()
+        return example.shown(torch.stack([image[0], visible[nearest], hidden[nearest]]))
 
     rows = {title: row(obtain_basis(name, sample, None, g)) for title, (name, g) in bases.items()}
     return image_grid(rows, [["Image", "Visible", "Hidden"]], side=(PANEL_WIDTH - 1) / 3)
