@@ -23,12 +23,12 @@ from pmae.metrics import headline
 from pmae.model import TIMM_POOLING, Encoder, pool
 from pmae.optim import schedule, set_rates
 from pmae.preprocessing import Normaliser, Sample
-from pmae.probes import Labelled, logistic, probabilities
+from pmae.probes import logistic, probabilities
 from pmae.randomness import Draws, Stream, seeded
 from pmae.recipe import Recipe
 from pmae.records import Record, evaluation_key, read_record, write_record
 from pmae.run import PathLike, Run, locked
-from pmae.scoring import labelled_samples, score_entry
+from pmae.scoring import encode_splits, labelled_samples, score_entry
 from pmae.settings import parse_settings, rules
 
 POOLING = "mean"  # as in MAE's fine-tuning
@@ -109,13 +109,12 @@ class FineTuner:
     @torch.no_grad()
     def _start_head(self, val: Sample, val_labels: Tensor) -> None:
         """Start the head as a linear probe. A small set has too few steps to learn one anew."""
-        train = Labelled(
-            extract_features(self.model, self.train)[POOLING], self.labels[self.train.rows]
-        )
-        held_out = Labelled(extract_features(self.model, val)[POOLING], val_labels)
-        logits = logistic(train, held_out, len(self.data.classes), (HEAD_STRENGTH,)).logits
+        train = self.train, self.labels[self.train.rows]
+        splits = encode_splits(self.model, {"train": train, "val": (val, val_labels)})[POOLING]
+        classes = len(self.data.classes)
+        logits = logistic(splits["train"], splits["val"], classes, (HEAD_STRENGTH,)).logits
         assert logits is not None
-        axes = torch.eye(self.config.width, device=self.device)
+        axes = torch.eye(self.config.width, device=splits["train"].features.device)
         bias = logits(0 * axes[:1])
         self.model.head.load_state_dict({"weight": (logits(axes) - bias).T, "bias": bias[0]})
 

@@ -21,6 +21,7 @@ NEIGHBOURS = range(2, 21)
 BATCH_SIZE = 512
 MLP_WIDTH = 192
 SGD_EPOCHS = 100
+MOST_WORK_ON_A_CPU = 2**27  # images × width × classes
 
 
 class Labelled(NamedTuple):
@@ -33,6 +34,13 @@ class Probe:
     predict: Callable[[Tensor], Tensor]  # features to probabilities [N, classes]
     chosen: dict[str, Any]
     logits: Callable[[Tensor], Tensor] | None = None  # where they are affine in the features
+
+
+def placed(splits: dict[str, Labelled], classes: int) -> dict[str, Labelled]:
+    """The splits, on the CPU unless they are large. A GPU would idle between such small steps."""
+    if splits["train"].features.numel() * classes > MOST_WORK_ON_A_CPU:
+        return splits
+    return {name: Labelled(x.cpu(), y.cpu()) for name, (x, y) in splits.items()}
 
 
 def label_loss(logits: Tensor, labels: Tensor) -> Tensor:

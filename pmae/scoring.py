@@ -21,6 +21,7 @@ from pmae.randomness import Stream, seeded
 
 CHECKED_IMAGES = 1000
 POOLING_WITHOUT_LABELS = "mean"
+Samples = dict[str, tuple[Sample, Tensor]]  # each split's images and labels
 Splits = dict[str, Labelled]
 
 
@@ -38,7 +39,7 @@ def why_no_probes(data: ImageSet) -> str | None:
 
 def labelled_samples(
     data: ImageSet, preprocessing: Preprocessing, device: torch.device, score_test: bool
-) -> dict[str, tuple[Sample, Tensor]]:
+) -> Samples:
     """The labelled images of each split that is to be used, and their labels."""
     assert data.labels is not None
     splits = {split: data.labelled(split) for split in ("train", "val", "test")[: 2 + score_test]}
@@ -68,10 +69,16 @@ def _score(probe: Probe, splits: Splits) -> dict[str, Any]:
     return score_entry(pairs) | probe.chosen
 
 
-def _encode(encoder: Encoder, samples: dict[str, tuple[Sample, Tensor]]) -> dict[str, Splits]:
+def _labelled(features: dict[str, Tensor], samples: Samples) -> Splits:
+    splits = {split: Labelled(features[split], labels) for split, (_, labels) in samples.items()}
+    return probes.placed(splits, len(samples["train"][0].data.classes))
+
+
+def encode_splits(encoder: Encoder, samples: Samples) -> dict[str, Splits]:
+    """The features and labels of each split, under each pooling."""
     features = {split: extract_features(encoder, sample) for split, (sample, _) in samples.items()}
     return {
-        pooling: {s: Labelled(features[s][pooling], labels) for s, (_, labels) in samples.items()}
+        pooling: _labelled({split: found[pooling] for split, found in features.items()}, samples)
         for pooling in POOLINGS
     }
 
@@ -82,9 +89,7 @@ def _better_pooling(config: Config, scores: dict[str, dict[str, Any]]) -> str:
     return max(scores, key=lambda pooling: scores[pooling]["val"] or 0)
 
 
-def _baselines(
-    config: Config, train: Sample, samples: dict[str, tuple[Sample, Tensor]]
-) -> dict[str, Any]:
+def _baselines(config: Config, train: Sample, samples: Samples) -> dict[str, Any]:
     """What can be had without pre-training. Each gets the same probe and choices as the encoder."""
     classes = len(train.data.classes)
 
@@ -92,15 +97,16 @@ def _baselines(
         return _score(probes.logistic(splits["train"], splits["val"], classes), splits)
 
     basis = obtain_basis("pca", train, config.width)
-    pixels = {
-        split: Labelled(torch.cat([basis.transform(chunk) for chunk in sample.chunks()]), labels)
-        for split, (sample, labels) in samples.items()
+    coefficients = {
+        split: torch.cat([basis.transform(chunk) for chunk in sample.chunks()])
+        for split, (sample, _) in samples.items()
     }
+    pixels = _labelled(coefficients, samples)
     with seeded(config.seed, Stream.WEIGHTS):
         fresh = Encoder(config, train.data.channels)
     untrained = {
         pooling: linear(splits)
-        for pooling, splits in _encode(fresh, samples).items()
+        for pooling, splits in encode_splits(fresh, samples).items()
         if config.pooling in (pooling, "auto")
     }
     pooling = _better_pooling(config, untrained)
@@ -114,7 +120,7 @@ def _baselines(
 def _probe(encoder: Encoder, config: Config, train: Sample) -> dict[str, Any]:
     data, classes = train.data, len(train.data.classes)
     samples = labelled_samples(data, train.preprocessing, train.device, config.score_test)
-    encoded = _encode(encoder, samples)
+    encoded = encode_splits(encoder, samples)
     logistic = {p: probes.logistic(s["train"], s["val"], classes) for p, s in encoded.items()}
     by_pooling = {p: {"linear": _score(logistic[p], s)} for p, s in encoded.items()}
     pooling = _better_pooling(config, {p: entry["linear"] for p, entry in by_pooling.items()})
@@ -149,7 +155,7 @@ def _curve(
     samples = labelled_samples(train.data, train.preprocessing, train.device, score_test=False)
     points = {}
     for progress, encoder in earlier:
-        splits = _encode(encoder, samples)[entries["pooling"]]
+        splits = encode_splits(encoder, samples)[entries["pooling"]]
         probe = probes.logistic(splits["train"], splits["val"], len(train.data.classes))
         points[progress] = _score(probe, splits)["val"]
     points[1.0] = entries["scores"]["linear"]["val"]

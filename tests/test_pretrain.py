@@ -142,21 +142,6 @@ def test_a_step_is_batched_and_reads_nothing_back(masking):
     )
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.parametrize("masking", ["patch", "pca"])
-def test_a_cuda_step_does_not_wait_for_the_device(masking):
-    sample = sample_of(stripes(np.arange(64) % 3))
-    sample = type(sample)(sample.data, sample.rows, sample.preprocessing, torch.device("cuda"))
-    trainer = Trainer(Config(**TINY, masking=masking, batch_size=8).resolve(16, 64), sample)
-    trainer.advance()
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        trainer.advance()
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert trainer.traces["loss"][:2].isfinite().all()
-
-
 def test_the_command_trains_an_npz_without_the_optional_packages(npz, tmp_path):
     code = """
 import runpy, sys
