@@ -11,7 +11,7 @@ from pmae.config import Config
 from pmae.console import say
 from pmae.data import ImageSet, Shape, load_dataset
 from pmae.device import pick_device
-from pmae.errors import PmaeError, some
+from pmae.errors import PmaeError, plural, some
 from pmae.logs import check_tensorboard
 from pmae.loop import Clock, describe_training, train
 from pmae.pictures import make_pictures, write_pictures
@@ -135,7 +135,7 @@ def _announce(planned: Plan, trainer: Trainer) -> None:
     )
     say(
         f"{data.name}: {counts}; {len(data.classes)} classes; {data.size} px, "
-        f"{data.channels} channel{'s' * (data.channels > 1)}.",
+        f"{plural(data.channels, 'channel')}.",
         *data.notes,
         f"Preset {config.preset}: {config.masking} masking at ratio {config.ratio}, "
         f"{config.epochs} epochs on {trainer.device}"

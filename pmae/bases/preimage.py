@@ -5,6 +5,7 @@ have about the kernel's inner products, so their principal components are about 
 """
 
 import math
+from dataclasses import replace
 from typing import Self
 
 import torch
@@ -41,7 +42,7 @@ class KernelPreimage(Basis):
     @classmethod
     def fit(cls, sample: Sample, components: int | None = None, gamma: float = 1.0) -> Self:
         # A split's rows are in the order of their digests, so the first are a random sample.
-        first = Sample(sample.data, sample.rows[:LANDMARKS], sample.preprocessing, sample.device)
+        first = replace(sample, rows=sample.rows[:LANDMARKS])
         landmarks = torch.cat(list(first.chunks())).flatten(1)
         mean, scale = mean_of(sample), landmarks.new_tensor(gamma / math.prod(sample.shape))
         values, vectors = eigenpairs(rbf(landmarks.double(), landmarks.double(), scale))
@@ -52,11 +53,11 @@ class KernelPreimage(Basis):
         scatter, cross = centre.outer(centre), centre.outer(mean.double())
         for chunk in sample.chunks():
             rows = chunk.flatten(1)
-            kernel = rbf(rows, landmarks, scale).double()
+            kernel, centred = rbf(rows, landmarks, scale).double(), rows - mean
             centre += kernel.sum(dim=0) / count
             scatter += kernel.T @ kernel / count
-            cross += kernel.T @ (rows - mean).double() / count
-            spread += float((rows - mean).square().sum()) / count
+            cross += kernel.T @ centred.double() / count
+            spread += float(centred.square().sum()) / count
         variances, axes = eigenpairs(whiten.T @ (scatter - centre.outer(centre)) @ whiten)
         gain = spread / variances.sum()
         variances = gain * variances[:components]

@@ -8,7 +8,7 @@ import numpy as np
 
 from pmae.paper import design
 from pmae.paper.design import COMPONENTS, MAE, MAE_RANDOM, MAE_STANDARD, PMAE, PMAE_RANDOM, Arm
-from pmae.paper.study import Study, score
+from pmae.paper.study import Study
 from pmae.paper.verdicts import Comparison
 from pmae.published import Published
 
@@ -54,11 +54,9 @@ def over_ratios(arm: Arm, summarise: Callable[[dict[float, float]], float]) -> F
     """One number from each seed's validation scores by ratio."""
 
     def ours(study: Study) -> list[float]:
-        sweep = study.sweep(arm)
-        return [
-            summarise({r: score(record, split="val") for r, record in zip(sweep, row, strict=True)})
-            for row in zip(*sweep.values(), strict=True)
-        ]
+        sweep = study.sweep_scores(arm)
+        by_seed = zip(*sweep.values(), strict=True)
+        return [summarise(dict(zip(sweep, scores, strict=True))) for scores in by_seed]
 
     return Figure(ours)
 

@@ -128,6 +128,10 @@ class Study:
         seeds = self.sweep_seeds if arm in self.experiment.swept else self.seeds[:1]
         return {v: [self._need(self._trial(arm, v, s)) for s in seeds] for v in arm.candidates}
 
+    def sweep_scores(self, arm: Arm) -> dict[float, list[float]]:
+        """Each candidate's validation score, for each seed of its sweep."""
+        return {v: [score(r, split="val") for r in runs] for v, runs in self.sweep(arm).items()}
+
     def finetuned(self, arm: Arm, from_scratch: bool = False) -> list[Record]:
         seeds = self._finetuned_seeds(arm)
         return [self._need(self._finetuning(arm, seed, from_scratch)) for seed in seeds]

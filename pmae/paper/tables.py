@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from pmae.config import Config
+from pmae.errors import plural
 from pmae.paper.claims import CLAIMS, Claim, spread
 from pmae.paper.design import MAE_STANDARD, Arm, finetuning_recipe
 from pmae.paper.study import Study, score
@@ -17,10 +18,6 @@ from pmae.summary import BASELINES, imbalanced, machine, metric_name, over_seeds
 
 Rows = list[list[str]]
 PROBES = {"linear": "Linear", "mlp": "MLP", "knn": "k-NN", "finetune": "Fine-tuned"}
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def scale(study: Study) -> str:
@@ -98,9 +95,8 @@ def tuning_table(studies: Sequence[Study], arm: Arm) -> Rows:
     for study in studies:
         (chosen,) = study.choice(arm).values()
         cells = [
-            over_seeds([score(record, split="val") for record in records])
-            + "\nchosen" * (value == chosen)
-            for value, records in study.sweep(arm).items()
+            over_seeds(scores) + "\nchosen" * (value == chosen)
+            for value, scores in study.sweep_scores(arm).items()
         ]
         rows.append([study.name, *cells])
     return rows
@@ -112,8 +108,7 @@ def sensitivity_table(studies: Sequence[Study]) -> Rows:
     for study in studies:
         rows.append([f"{study.name}, {plural(len(study.sweep_seeds), 'seed')}"])
         for arm in study.experiment.swept:
-            by_ratio = [[score(r, split="val") for r in rs] for rs in study.sweep(arm).values()]
-            by_seed = list(zip(*by_ratio, strict=True))
+            by_seed = list(zip(*study.sweep_scores(arm).values(), strict=True))
             means = [statistics.fmean(scores) for scores in by_seed]
             ranges = [max(scores) - min(scores) for scores in by_seed]
             cells = map(over_seeds, (means, spread(arm).ours(study), ranges))

@@ -7,13 +7,9 @@ import torch
 from matplotlib.figure import Figure
 
 from pmae.bases import Basis, obtain_basis
-from pmae.data.arrays import from_arrays
-from pmae.data.resize import Shape
-from pmae.data.scenes import cut_squares, photographs
 from pmae.objectives.components import draw_hidden, split
-from pmae.plots.method import CAT, CPU, SQUARES, Example
+from pmae.plots.method import CAT, Example, photograph_squares
 from pmae.plots.style import PANEL_WIDTH, image_grid
-from pmae.preprocessing import Preprocessing, Sample
 
 SIZE = 32
 MASKS = 100  # of these, the one is shown that hides most nearly `ratio` of this photograph
@@ -24,9 +20,7 @@ def what_each_hides(bases: Mapping[str, tuple[str, float]], ratio: float) -> Fig
 
     The bases are fitted to squares cut from photographs that we may show, and not to a data set.
     """
-    squares = cut_squares(photographs(), SQUARES, SIZE, np.random.default_rng(0), [4, 6, 8])
-    data = from_arrays("photographs", {"train_images": squares}, Shape())
-    sample = Sample(data, data.splits["train"], Preprocessing.fit(data), CPU)
+    sample = photograph_squares(SIZE, [4, 6, 8])
 
     def row(basis: Basis) -> np.ndarray:
         example = Example.of(sample, basis, ratio, seed=0)

@@ -29,6 +29,13 @@ CPU = torch.device("cpu")
 ASTRONAUT, CAT, COFFEE = 0, 1, 2
 
 
+def photograph_squares(size: int, spans: list[int]) -> Sample:
+    """Squares cut from the photographs that we may show, to fit a basis to."""
+    squares = cut_squares(photographs(), SQUARES, size, np.random.default_rng(0), spans)
+    data = from_arrays("photographs", {"train_images": squares}, Shape())
+    return Sample(data, data.splits["train"], Preprocessing.fit(data), CPU)
+
+
 @dataclass(frozen=True)
 class Example:
     """Four whole photographs, and a basis fitted to squares cut from them."""
@@ -42,9 +49,7 @@ class Example:
 
     @classmethod
     def from_photographs(cls, ratio: float, seed: int) -> "Example":
-        squares = cut_squares(photographs(), SQUARES, SIZE, np.random.default_rng(0), [2, 3, 4])
-        data = from_arrays("photographs", {"train_images": squares}, Shape())
-        sample = Sample(data, data.splits["train"], Preprocessing.fit(data), CPU)
+        sample = photograph_squares(SIZE, [2, 3, 4])
         return cls.of(sample, obtain_basis("pca", sample, COMPONENTS), ratio, seed)
 
     @classmethod

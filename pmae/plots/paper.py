@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from pmae.paper import design
 from pmae.paper.design import Arm
-from pmae.paper.study import Study, score
+from pmae.paper.study import Study
 from pmae.plots.style import BLUE, GREEN, GREY, ORANGE, PALETTE, PANEL_WIDTH, short, styled
 from pmae.published import EPOCHS, TITLES, Published, counterpart
 from pmae.summary import BASELINES, metric_name
@@ -90,10 +90,8 @@ def by_ratio(study: Study) -> Figure:
     figure, axes = _panel(short(study.name))
     axes.axvspan(0.1, 0.2, color=GREY, alpha=0.15, lw=0, label="Published best for PMAE")
     for arm in study.experiment.swept:
-        sweep = study.sweep(arm)
-        _band(
-            axes, list(sweep), [[score(r, split="val") for r in rs] for rs in sweep.values()], arm
-        )
+        sweep = study.sweep_scores(arm)
+        _band(axes, list(sweep), list(sweep.values()), arm)
     each = design.PMAE_EACH
     _band(axes, [study.choice(each)["ratio"]], [study.scores(each, split="val")], each)
     _baselines(axes, study, "val")
