@@ -65,6 +65,10 @@ show(*(table(protocols_table(study)) for study in chapter.studies))
 
 # %% [markdown]
 # ## Verdicts
+#
+# We added the question on the mean of the patch tokens after seeing the table above for
+# `pbc_blood`, so on that set it is no fresh test. Its ratios are still those that the preset's own
+# features chose.
 
 # %% tags=["remove-input"]
 chapter.verdicts()

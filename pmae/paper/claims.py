@@ -8,7 +8,7 @@ import numpy as np
 
 from pmae.paper import design
 from pmae.paper.design import COMPONENTS, MAE, MAE_RANDOM, MAE_STANDARD, PMAE, PMAE_RANDOM, Arm
-from pmae.paper.study import Study
+from pmae.paper.study import Study, score
 from pmae.paper.verdicts import Comparison
 from pmae.published import Published
 
@@ -40,6 +40,14 @@ def probed(arm: Arm, probe: str = "linear", split: str | None = None) -> Figure:
         lambda study: study.scores(arm, probe, split),
         lambda published, dataset: published.accuracy(dataset, arm.published, probe),
     )
+
+
+def by_mean_token(arm: Arm) -> Figure:
+    def ours(study: Study) -> list[float]:
+        pooled = (r | {"scores": r["scores_by_pooling"]["mean"]} for r in study.finals(arm))
+        return [score(record) for record in pooled]
+
+    return Figure(ours)
 
 
 def after_a_quarter(arm: Arm) -> Figure:
@@ -93,6 +101,13 @@ CLAIMS = [
         COMPONENTS,
         MAE,
         "finetune",
+    ),
+    Claim(
+        _MAIN,
+        "With the mean of the patch tokens as features, PMAE beats MAE",
+        None,
+        by_mean_token(PMAE),
+        by_mean_token(MAE),
     ),
     _beats(_MAIN, "A mask for each image beats one for a batch", None, design.PMAE_EACH, PMAE),
     _beats(_RATIO, "MAE's best ratio beats the standard 75%", "figure 5", MAE, MAE_STANDARD),
