@@ -19,7 +19,7 @@ from pmae.tuning import training_flops
 
 # Where arms share a plot, each has its own marker as well as its own colour.
 LOOKS = {
-    design.MAE_STANDARD: (PALETTE[5], "v"),
+    design.MAE_STANDARD: (GREY, "v"),
     design.MAE: (ORANGE, "s"),
     design.PMAE: (BLUE, "o"),
     design.PMAE_EACH: (GREEN, "D"),
