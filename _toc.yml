@@ -4,6 +4,16 @@ parts:
   - caption: The reproduction
     chapters:
       - file: method
+      - file: notebooks/protocol
+      - file: notebooks/main_results
+      - file: notebooks/masking_ratio
+      - file: notebooks/training_curves
+      - file: notebooks/pixel_vs_pc_target
+      - file: notebooks/kernel_pca
+      - file: notebooks/other_bases
+      - file: limits
+  - caption: Our own recipes
+    chapters:
       - file: notebooks/pretrain
       - file: notebooks/defaults
       - file: notebooks/recipe

@@ -71,5 +71,6 @@ table(tables.machines_table([study for group in studies.values() for study in gr
 
 # %% tags=["remove-cell"]
 glue("claims", table(tables.claims_table(studies, Published(project_data("")), ours_too=False)))
-glue("claims_tally", paragraph(tables.tally(studies)))
+glue("claims_tally", paragraph(tables.tally(studies), tables.headline(main)))
+glue("claims_coverage", paragraph(tables.coverage(main)))
 glue("claims_rule", paragraph(verdicts.RULE))

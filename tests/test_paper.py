@@ -3,6 +3,7 @@ import re
 import shutil
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import nbformat
 import numpy as np
@@ -17,7 +18,7 @@ from pmae.paper.claims import CLAIMS
 from pmae.paper.running import complete, conduct, open_studies, workload
 from pmae.paper.study import score
 from pmae.paper.verdicts import FAILS, HOLDS, UNDECIDED, Comparison
-from pmae.published import Published
+from pmae.published import TITLES, Published
 from pmae.store import Store
 from pmae.trainer import Trainer
 
@@ -55,6 +56,13 @@ def test_published_figures_are_found_for_a_sets_counterpart_alone():
     assert PUBLISHED.accuracy("cifar10", design.MAE.published, "finetune") == 80.5
     assert PUBLISHED.accuracy("scenes", design.MAE.published, "linear") is None
     assert PUBLISHED.accuracy("cifar10", design.DCT.published, "linear") is None
+
+
+def test_a_set_with_the_same_source_images_does_not_count_as_the_papers():
+    studies = [SimpleNamespace(name=name) for name in ("cifar10", "pbc_blood")]
+    tested, absent = tables.coverage(studies).split("Not run")
+    assert "pbc_blood" in tested and "BloodMNIST" in absent and "CIFAR" not in absent
+    assert "Not run" not in tables.coverage([SimpleNamespace(name=name) for name in TITLES])
 
 
 @pytest.fixture

@@ -89,13 +89,13 @@ class Experiment:
     """The runs of one notebook. Each arm gets every seed, and is scored on test."""
 
     arms: tuple[Arm, ...]
-    datasets: tuple[str, ...] = ("cifar10", "pbc_blood")
+    datasets: tuple[str, ...] = ("pbc_blood",)  # the book's; it needs all of their records
     swept: tuple[Arm, ...] = ()  # their candidates get every seed too
     finetuned: Mapping[Arm, int | None] = field(default_factory=dict)  # with this many seeds
 
 
 _MAIN = (MAE_STANDARD, MAE, MAE_RANDOM, PMAE, PMAE_RANDOM, PMAE_EACH, COMPONENTS)
-_ALL_SETS = ("cifar10", "pbc_blood", "ham10000")
+_ALL_SETS = ("pbc_blood", "ham10000")
 EXPERIMENTS = {
     "main_results": Experiment(
         _MAIN, _ALL_SETS, finetuned=dict.fromkeys(_MAIN, 1) | {MAE: None, COMPONENTS: None}

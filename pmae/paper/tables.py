@@ -9,7 +9,7 @@ from typing import Any
 from pmae.config import Config
 from pmae.errors import plural
 from pmae.paper.claims import CLAIMS, Claim, spread
-from pmae.paper.design import MAE_STANDARD, Arm, finetuning_recipe
+from pmae.paper.design import MAE, MAE_STANDARD, PMAE, Arm, finetuning_recipe
 from pmae.paper.study import Study, score
 from pmae.paper.verdicts import FAILS, HOLDS, UNDECIDED
 from pmae.published import EPOCHS, TITLES, Published, counterpart
@@ -162,6 +162,26 @@ def tally(studies: Mapping[str, Sequence[Study]]) -> str:
         f"each on one data set. The claim holds in {counts[HOLDS]} of them, does not hold at this "
         f"scale in {counts[FAILS]}, and is undecided in {counts[UNDECIDED]}."
     )
+
+
+def headline(studies: Sequence[Study]) -> str:
+    """The paper's central comparison on each data set, in a sentence."""
+    pairs = (
+        f"{over_seeds(study.scores(PMAE))} against {over_seeds(study.scores(MAE))} on {study.name}"
+        for study in studies
+    )
+    return (
+        "By linear probe, in percent and each at its best ratio, components (PMAE) against patches "
+        f"(MAE) score {'; '.join(pairs)}."
+    )
+
+
+def coverage(studies: Sequence[Study]) -> str:
+    """Which data sets the verdicts are about, and which of the paper's they leave out."""
+    names = [study.name for study in studies]
+    text = f"The claims are tested on {', '.join(names)}."
+    absent = [title for name, title in TITLES.items() if name not in names]
+    return text + f" Not run, of the paper's own sets: {', '.join(absent)}." * bool(absent)
 
 
 def not_run_table(studies: Sequence[Study], published: Published) -> Rows:
