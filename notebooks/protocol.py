@@ -67,7 +67,15 @@ paragraph(verdicts.RULE)
 # ## Machines
 
 # %% tags=["remove-input"]
-table(tables.machines_table([study for group in studies.values() for study in group]))
+everything = [study for group in studies.values() for study in group]
+table(tables.machines_table(everything))
+
+# %% [markdown]
+# A run trains in bf16 where its machine has that in hardware, and otherwise in fp32. So two rows of
+# a comparison can differ in their arithmetic as well as in their method.
+
+# %% tags=["remove-input"]
+table(tables.arithmetic_table(everything))
 
 # %% tags=["remove-cell"]
 glue("claims", table(tables.claims_table(studies, Published(project_data("")), ours_too=False)))

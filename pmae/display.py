@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from pmae.plots import render
 from pmae.summary import aligned
 
-PANEL_PIXELS = 350
+PANEL_PIXELS = 340
 UNBROKEN = 30  # a cell with at most this many characters stays on one line
 NO_MATHS = "tex2jax_ignore mathjax_ignore"
 

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import papermill
 import yaml
 from sphinx.application import Sphinx
@@ -39,6 +40,14 @@ def _save_glued_pictures(notebook: Any, folder: Path) -> None:
         data = output.get("data", {})
         if name and (png := data.get("image/png") or data.get(GLUED_PICTURE)):
             (folder / f"{name}.png").write_bytes(base64.b64decode(png))
+
+
+def _describe_pictures(notebook: Any) -> None:
+    """MyST-NB takes a picture's alt text from its cell, and ignores that of the output."""
+    for cell in notebook.cells:
+        pictures = (o.get("metadata", {}).get("image/png", {}) for o in cell.get("outputs", ()))
+        if texts := [picture["alt"] for picture in pictures if "alt" in picture]:
+            cell.metadata["mystnb"] = {"image": {"alt": ". ".join(texts)}}
 
 
 def _own_recipes(store: Store) -> Workload:
@@ -72,6 +81,8 @@ def _execute(app: Sphinx, names: list[str], scale: dict[str, str]) -> None:
             stderr_file=sys.stderr,  # a run's progress
         )
         _save_glued_pictures(notebook, executed)
+        _describe_pictures(notebook)
+        nbformat.write(notebook, executed / f"{name}.ipynb")
 
 
 def run_notebooks(app: Sphinx, config: Config) -> None:

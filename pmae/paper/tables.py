@@ -235,6 +235,18 @@ def settings_table(study: Study) -> Rows:
     return [header, *([name, ours[name], theirs[name]] for name in ours)]
 
 
+def arithmetic_table(studies: Sequence[Study]) -> Rows:
+    """The precision in which each method's runs on test were pre-trained."""
+    used: dict[str, dict[str, str]] = {}
+    for study in studies:
+        for arm in study.experiment.arms:
+            kinds = sorted({record["environment"]["precision"] for record in study.finals(arm)})
+            used.setdefault(arm.title, {})[study.name] = " and ".join(kinds)
+    names = list(dict.fromkeys(study.name for study in studies))
+    rows = [[title, *(sets.get(name, "not run") for name in names)] for title, sets in used.items()]
+    return [["Arithmetic", *names], *rows]
+
+
 def machines_table(studies: Sequence[Study]) -> Rows:
     """Where the pre-training was done, with each run counted once."""
     runs = {r["keys"]["training"]: r for study in studies for r in study.records()}.values()

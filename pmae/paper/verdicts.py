@@ -15,7 +15,8 @@ RULE = (
     f"A claim says that one figure is above another. We take Welch's {CONFIDENCE:.0%} interval for "
     f"the difference of their means over the seeds. The verdict is “{HOLDS}” if the interval lies "
     f"above 0. Otherwise it is “{FAILS}” if the interval lies below {MARGIN:g} point, and "
-    f"“{UNDECIDED}” if it does not, or if there are fewer than {FEWEST_SEEDS} seeds."
+    f"“{UNDECIDED}” if it does not, or if there are fewer than {FEWEST_SEEDS} seeds. Where "
+    "both figures come from the same runs, the lead is exactly 0."
 )
 
 
@@ -38,6 +39,8 @@ class Comparison:
     def interval(self) -> tuple[float, float] | None:
         if self.seeds < FEWEST_SEEDS or math.isnan(self.lead):
             return None
+        if self.higher == self.lower:  # the same runs, as when a sweep chooses the standard ratio
+            return 0.0, 0.0
         # scipy's own test has no interval where neither side varies, as happens on a small set.
         parts = [(statistics.variance(x) / len(x), len(x) - 1) for x in (self.higher, self.lower)]
         variance = sum(part for part, _ in parts)
