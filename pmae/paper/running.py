@@ -8,7 +8,7 @@ from pmae.console import say
 from pmae.cost.flops import model_flops
 from pmae.cost.timing import interleave
 from pmae.device import pick_device
-from pmae.errors import PmaeError
+from pmae.errors import PmaeError, plural
 from pmae.paper.design import EXPERIMENTS, METHOD
 from pmae.paper.study import Job, Study
 from pmae.preprocessing import Preprocessing, Sample
@@ -92,8 +92,8 @@ class Workload(NamedTuple):
         minutes = max(1, round(self.seconds / 60))
         time = f"{minutes} min" if minutes < 120 else f"{minutes / 60:,.0f} hours"
         return (
-            f"To train: {self.pretrainings} runs of pre-training and {self.finetunings} of "
-            f"fine-tuning. That may take about {time} on this machine."
+            f"To train: {plural(self.pretrainings, 'run')} of pre-training and "
+            f"{self.finetunings} of fine-tuning. That may take about {time} on this machine."
         )
 
 
