@@ -72,6 +72,10 @@ def paragraph(*sentences: str) -> Text:
     return Text(f'<p class="{NO_MATHS}">{html.escape(text)}</p>', text)
 
 
+def command(line: str) -> Text:
+    return Text(f"<pre><code>{html.escape(line)}</code></pre>", line)
+
+
 def _cell(tag: str, text: str, span: int) -> str:
     main, _, note = map(html.escape, text.partition("\n"))
     opening = f'th colspan="{span}"' if span > 1 else tag + ' class="long"' * (len(main) > UNBROKEN)

@@ -119,6 +119,28 @@ def test_the_ratio_is_chosen_on_validation_and_each_run_is_trained_once(store, t
     assert tables.results_table(again, PUBLISHED) == rows and len(trained) == announced + 1
 
 
+def test_an_extra_arm_is_shown_once_it_has_been_trained_by_name(store, trained, monkeypatch):
+    arms = (design.MAE_STANDARD, design.MAE_RANDOM, design.PMAE_RANDOM)
+    experiment = design.Experiment(arms, ("mine",), extra=arms[2:])
+    claims = [c for c in CLAIMS if (c.higher.arm, c.lower.arm) == (arms[2], arms[1])]
+    monkeypatch.setitem(design.EXPERIMENTS, "main_results", experiment)
+    monkeypatch.setattr("pmae.paper.running.CENTRAL_ONLY", ("mine",))
+    monkeypatch.setattr("pmae.paper.tables.CLAIMS", claims)
+    configs = [Config(preset=design.PRESET, image_size=16, epochs=1)]
+
+    def shown():
+        studies = {"main_results": conduct("main_results", configs, None, store)}
+        row = tables.results_table(studies["main_results"][0], PUBLISHED)[3]
+        return row[2], tables.claims_table(studies, PUBLISHED)[-1][2], tables.tally(studies)
+
+    cell, claim, tally = shown()
+    assert cell == claim == "not run" and "to 0 tests" in tally and len(trained) == 2
+    conduct("main_results", configs, "mine", store)
+    assert len(trained) == 3
+    cell, claim, tally = shown()
+    assert claim.startswith(f"{float(cell):.1f} against") and "to 1 test," in tally
+
+
 def test_retraining_does_a_shared_run_once(store, trained, monkeypatch):
     monkeypatch.setitem(design.EXPERIMENTS, "one", design.Experiment((design.MAE_STANDARD,)))
     conduct("one", seeds(0), None, store)

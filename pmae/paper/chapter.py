@@ -7,7 +7,7 @@ from urllib.parse import quote
 from matplotlib.figure import Figure
 
 from pmae.config import Config
-from pmae.display import Text, links, panel, paragraph, show, table
+from pmae.display import Text, command, links, panel, paragraph, show, table
 from pmae.notebook import project_data, project_store
 from pmae.paper import tables
 from pmae.paper.design import Arm
@@ -56,15 +56,19 @@ class Chapter:
         for study in self.studies:
             rows = tables.results_table(study, self.published)
             show(table(rows), paragraph(tables.caption(study, self.published)))
+            if study.left_out:
+                fill = f"PMAE_PUBLISH=1 python notebooks/{self.name}.py dataset={study.name}"
+                show(paragraph("This trains the rows that we have not run:"), command(fill))
 
     def tuning(self, *arms: Arm) -> None:
         show(*(table(tables.tuning_table(self.studies, arm)) for arm in arms))
 
     def pictures(self, ratio: float, *arms: Arm) -> None:
-        """What each arm's basis hides, with the γ that the first data set chose."""
+        """What each arm's basis hides, with the γ chosen on the first data set that ran it."""
         bases = {}
         for arm in arms:
-            config = self.studies[0].finals(arm)[0]["config"]
+            study = next(study for study in self.studies if arm in study.arms)
+            config = study.finals(arm)[0]["config"]
             title = "PCA" if config["masking"] == "pca" else textwrap.fill(arm.title, 10)
             title += f"\nγ × {config['gamma']:g}" * (arm.tunes == "gamma")
             bases[title] = config["masking"], config["gamma"]

@@ -19,6 +19,7 @@ LOW_RATIO = 0.2
 class Figure:
     """One side of a comparison: ours for each seed, and the paper's for a data set of its own."""
 
+    arm: Arm
     ours: Callable[[Study], list[float]]
     published: Callable[[Published, str], float | None] = lambda published, dataset: None
 
@@ -31,12 +32,16 @@ class Claim:
     higher: Figure
     lower: Figure
 
+    def tested(self, study: Study) -> bool:
+        return self.higher.arm in study.arms and self.lower.arm in study.arms
+
     def compare(self, study: Study) -> Comparison:
         return Comparison(self.higher.ours(study), self.lower.ours(study))
 
 
 def probed(arm: Arm, probe: str = "linear", split: str | None = None) -> Figure:
     return Figure(
+        arm,
         lambda study: study.scores(arm, probe, split),
         lambda published, dataset: published.accuracy(dataset, arm.published, probe),
     )
@@ -47,7 +52,7 @@ def by_mean_token(arm: Arm) -> Figure:
         pooled = (r | {"scores": r["scores_by_pooling"]["mean"]} for r in study.finals(arm))
         return [score(record) for record in pooled]
 
-    return Figure(ours)
+    return Figure(arm, ours)
 
 
 def after_a_quarter(arm: Arm) -> Figure:
@@ -55,7 +60,7 @@ def after_a_quarter(arm: Arm) -> Figure:
         curves = [record["curve"] for record in study.finals(arm)]
         return [float(np.interp(0.25, curve["progress"], curve["val"])) for curve in curves]
 
-    return Figure(ours, lambda published, name: published.by_epoch(name, arm.published).get(200))
+    return Figure(arm, ours, lambda paper, name: paper.by_epoch(name, arm.published).get(200))
 
 
 def over_ratios(arm: Arm, summarise: Callable[[dict[float, float]], float]) -> Figure:
@@ -66,7 +71,7 @@ def over_ratios(arm: Arm, summarise: Callable[[dict[float, float]], float]) -> F
         by_seed = zip(*sweep.values(), strict=True)
         return [summarise(dict(zip(sweep, scores, strict=True))) for scores in by_seed]
 
-    return Figure(ours)
+    return Figure(arm, ours)
 
 
 def spread(arm: Arm) -> Figure:

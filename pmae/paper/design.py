@@ -89,13 +89,14 @@ class Experiment:
     """The runs of one notebook. Each arm gets every seed, and is scored on test."""
 
     arms: tuple[Arm, ...]
-    datasets: tuple[str, ...] = ("pbc_blood",)  # the book's; it needs all of their records
+    datasets: tuple[str, ...] = ("cifar10", "pbc_blood")  # the book's
     swept: tuple[Arm, ...] = ()  # their candidates get every seed too
     finetuned: Mapping[Arm, int | None] = field(default_factory=dict)  # with this many seeds
+    extra: tuple[Arm, ...] = ()  # the arms that its central comparison can do without
 
 
 _MAIN = (MAE_STANDARD, MAE, MAE_RANDOM, PMAE, PMAE_RANDOM, PMAE_EACH, COMPONENTS)
-_ALL_SETS = ("pbc_blood", "ham10000")
+_ALL_SETS = ("cifar10", "pbc_blood", "ham10000")
 EXPERIMENTS = {
     "main_results": Experiment(
         _MAIN, _ALL_SETS, finetuned=dict.fromkeys(_MAIN, 1) | {MAE: None, COMPONENTS: None}
@@ -103,12 +104,22 @@ EXPERIMENTS = {
     "masking_ratio": Experiment((MAE_STANDARD, MAE, PMAE, PMAE_EACH), _ALL_SETS, (MAE, PMAE)),
     "training_curves": Experiment((MAE_STANDARD, MAE, PMAE, PMAE_EACH, COMPONENTS), _ALL_SETS),
     "pixel_vs_pc_target": Experiment(
-        (PMAE, PMAE_RANDOM, PMAE_EACH, COMPONENTS, COMPONENTS_RANDOM, COMPONENTS_EACH)
+        (PMAE, PMAE_RANDOM, PMAE_EACH, COMPONENTS, COMPONENTS_RANDOM, COMPONENTS_EACH),
+        extra=(COMPONENTS_RANDOM, COMPONENTS_EACH),
     ),
-    "kernel_pca": Experiment((MAE, COMPONENTS, COMPONENTS_EACH, KERNEL, PREIMAGE)),
-    "other_bases": Experiment((MAE, COMPONENTS, COMPONENTS_EACH, DCT, WAVELET, RANDOM_BASIS)),
+    "kernel_pca": Experiment(
+        (MAE, COMPONENTS, COMPONENTS_EACH, KERNEL, PREIMAGE),
+        ("pbc_blood",),
+        extra=(COMPONENTS_EACH, PREIMAGE),
+    ),
+    "other_bases": Experiment(
+        (MAE, COMPONENTS, COMPONENTS_EACH, DCT, WAVELET, RANDOM_BASIS),
+        ("pbc_blood",),
+        extra=(COMPONENTS_EACH, RANDOM_BASIS),
+    ),
 }
 SWEPT_ONCE = ("cifar10", "ham10000")  # at the reduced scale, their sweeps have the first seed alone
+CENTRAL_ONLY = ("cifar10",)  # at that scale, their extra arms are trained only if the set is named
 
 
 def finetuning_recipe(preset: str, seed: int, from_scratch: bool = False) -> Recipe:

@@ -9,7 +9,7 @@ from pmae.cost.flops import model_flops
 from pmae.cost.timing import interleave
 from pmae.device import pick_device
 from pmae.errors import PmaeError, plural
-from pmae.paper.design import EXPERIMENTS, METHOD
+from pmae.paper.design import CENTRAL_ONLY, EXPERIMENTS, METHOD, PRESET
 from pmae.paper.study import Job, Study
 from pmae.preprocessing import Preprocessing, Sample
 from pmae.pretraining import plan
@@ -35,17 +35,21 @@ def open_studies(
         )
     if base.preset == "smoke":
         base = base.replace(image_size=base.image_size or SMOKE_SIZE)
+    central: Sequence[str] = ()
     if "dataset" in base.given:
         if datasets is not None:
             raise PmaeError("Give either dataset, or datasets as a list such as [cifar10, scenes].")
         datasets = [base.dataset]
     elif datasets is None:
         datasets = ["scenes"] if base.preset == "smoke" else experiment.datasets
+        central = CENTRAL_ONLY if base.preset == PRESET else ()
     if not as_list(datasets):
         raise PmaeError("datasets is empty. Give a list such as [cifar10, scenes].")
     seeds = [config.seed for config in configs]
-    names = dict.fromkeys(as_list(datasets))
-    return [Study(experiment, store, base.replace(dataset=dataset), seeds) for dataset in names]
+    return [
+        Study(experiment, store, base.replace(dataset=dataset), seeds, dataset in central)
+        for dataset in dict.fromkeys(as_list(datasets))
+    ]
 
 
 class Pace(NamedTuple):

@@ -36,10 +36,18 @@ def score(record: Record, probe: str = "linear", split: str | None = None) -> fl
 
 
 class Study:
-    """Finds records, and never trains. `missing` says what has to be."""
+    """Finds records, and never trains. `missing` says what has to be.
+
+    With `central`, it leaves out each extra arm that lacks a record.
+    """
 
     def __init__(
-        self, experiment: Experiment, store: Store, base: Config, seeds: Sequence[int]
+        self,
+        experiment: Experiment,
+        store: Store,
+        base: Config,
+        seeds: Sequence[int],
+        central: bool = False,
     ) -> None:
         self.experiment, self.store, self.base, self.seeds = experiment, store, base, list(seeds)
         self.source = store.source(base.replace(masking="patch", components=None))
@@ -47,6 +55,9 @@ class Study:
         once = base.preset == PRESET and self.name in SWEPT_ONCE
         self.sweep_seeds = self.seeds[:1] if once else self.seeds
         self._records: dict[tuple[str, ...], Record] = {}
+        optional = experiment.extra if central else ()
+        self.left_out = [arm for arm in optional if not all(map(self._find, self._jobs_of(arm)))]
+        self.arms = [arm for arm in experiment.arms if arm not in self.left_out]
 
     def _find(self, job: Job) -> Record | None:
         keys = tuple(self.source.keys(*job).values())
@@ -94,20 +105,23 @@ class Study:
     def _finetuned_seeds(self, arm: Arm) -> list[int]:
         return self.seeds[: self.experiment.finetuned.get(arm, 0)]
 
+    def _jobs_of(self, arm: Arm) -> Iterator[Job]:
+        tuned = arm.ratio_of or arm
+        yield from (self._trial(tuned, value, self.seeds[0]) for value in tuned.candidates)
+        for seed in self.seeds:
+            yield self._final(arm, seed)
+            if seed in self._finetuned_seeds(arm):
+                yield self._finetuning(arm, seed)
+                if arm is MAE_STANDARD:  # any run would do: this takes only its shape
+                    yield self._finetuning(arm, seed, from_scratch=True)
+
     def jobs(self) -> Iterator[Job]:
         """In the order in which to run them: a later one may depend on how an earlier one ends.
 
         All that needs one run's weights comes together, so that few weights need to be kept.
         """
-        for arm in self.experiment.arms:
-            tuned = arm.ratio_of or arm
-            yield from (self._trial(tuned, value, self.seeds[0]) for value in tuned.candidates)
-            for seed in self.seeds:
-                yield self._final(arm, seed)
-                if seed in self._finetuned_seeds(arm):
-                    yield self._finetuning(arm, seed)
-                    if arm is MAE_STANDARD:  # any run would do: this takes only its shape
-                        yield self._finetuning(arm, seed, from_scratch=True)
+        for arm in self.arms:
+            yield from self._jobs_of(arm)
         for arm in self.experiment.swept:
             for seed in self.sweep_seeds:
                 yield from (self._trial(arm, value, seed) for value in arm.candidates)
@@ -143,9 +157,9 @@ class Study:
 
     def baseline(self, name: str, split: str | None = None) -> list[float]:
         """It does not depend on the method, so any arm has it."""
-        return self.scores(self.experiment.arms[0], name, split)
+        return self.scores(self.arms[0], name, split)
 
     @property
     def first(self) -> Record:
         """A record that shows the study's scale and data."""
-        return self.finals(self.experiment.arms[0])[0]
+        return self.finals(self.arms[0])[0]

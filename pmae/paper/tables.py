@@ -18,6 +18,7 @@ from pmae.summary import BASELINES, imbalanced, machine, metric_name, over_seeds
 
 Rows = list[list[str]]
 PROBES = {"linear": "Linear", "mlp": "MLP", "knn": "k-NN", "finetune": "Fine-tuned"}
+NOT_RUN = "not run"
 
 
 def scale(study: Study) -> str:
@@ -50,11 +51,12 @@ def results_table(study: Study, published: Published) -> Rows:
     probes = [probe for probe in PROBES if probe != "finetune" or study.experiment.finetuned]
     rows = [[study.name, "Ratio", *(PROBES[probe] for probe in probes)]]
     for arm in study.experiment.arms:
-        rows.append([arm.title, _setting(study, arm)])
+        ran = arm in study.arms
+        rows.append([arm.title, _setting(study, arm) if ran else ""])
         for probe in probes:
             theirs = published.accuracy(study.name, arm.published, probe)
             note = "" if theirs is None else f"\npublished {theirs:.1f}"
-            rows[-1].append(over_seeds(study.scores(arm, probe)) + note)
+            rows[-1].append((over_seeds(study.scores(arm, probe)) if ran else NOT_RUN) + note)
     rows.append(["Baselines"])
     for name, title in BASELINES.items():
         cells = {"linear": over_seeds(study.baseline(name))}
@@ -83,7 +85,7 @@ def protocols_table(study: Study) -> Rows:
 
     body = [
         [arm.title, *(cell(study.finals(arm), path) for path in columns.values())]
-        for arm in study.experiment.arms
+        for arm in study.arms
     ]
     return [[study.name, *columns], *body]
 
@@ -93,6 +95,9 @@ def tuning_table(studies: Sequence[Study], arm: Arm) -> Rows:
     name = {"gamma": "γ ×"}.get(arm.tunes or "", arm.tunes)
     rows = [[arm.title, *(f"{name} {value:g}" for value in arm.candidates)]]
     for study in studies:
+        if arm in study.left_out:
+            rows.append([study.name, *[NOT_RUN] * len(arm.candidates)])
+            continue
         (chosen,) = study.choice(arm).values()
         cells = [
             over_seeds(scores) + "\nchosen" * (value == chosen)
@@ -119,18 +124,20 @@ def sensitivity_table(studies: Sequence[Study]) -> Rows:
 def round_trip_table(studies: Sequence[Study], arm: Arm) -> Rows:
     """What going to the coefficients and back loses, as a share of the images' squared length."""
     rows = [["Round-trip error", *(f"γ × {value:g}" for value in arm.candidates)]]
-    for study in studies:
+    for study in (study for study in studies if arm in study.arms):
         errors = (records[0]["objective"] for records in study.sweep(arm).values())
         rows.append([study.name, *(f"{entry['round_trip_error']:.1%}" for entry in errors)])
     return rows
 
 
 def _claim_row(claim: Claim, study: Study, published: Published) -> list[str]:
-    ours = claim.compare(study)
     higher, lower = (side.published(published, study.name) for side in (claim.higher, claim.lower))
     printed = "none"
     if higher is not None and lower is not None:
         printed = f"{higher:.1f} against {lower:.1f}\n{TITLES[counterpart(study.name)]}"
+    if not claim.tested(study):
+        return [study.name, printed, NOT_RUN, "none"]
+    ours = claim.compare(study)
     interval = " ({:+.1f} to {:+.1f})".format(*ours.interval) if ours.interval else ""
     return [
         f"{study.name}\n{scale(study)}, {plural(ours.seeds, 'seed')}",
@@ -156,7 +163,8 @@ def claims_table(
 def tally(studies: Mapping[str, Sequence[Study]]) -> str:
     """How the paper's claims fared, in a sentence."""
     claims = [claim for claim in CLAIMS if claim.where and claim.experiment in studies]
-    counts = Counter(c.compare(study).verdict for c in claims for study in studies[c.experiment])
+    tests = [(c, study) for c in claims for study in studies[c.experiment] if c.tested(study)]
+    counts = Counter(claim.compare(study).verdict for claim, study in tests)
     return (
         f"We put {plural(len(claims), 'claim')} of the paper to {plural(counts.total(), 'test')}, "
         f"each on one data set. The claim holds in {counts[HOLDS]} of them, does not hold at this "
@@ -193,7 +201,7 @@ def not_run_table(studies: Sequence[Study], published: Published) -> Rows:
     for arm in arms:
         figures = [published.accuracy(name, arm.published, "linear") for name in names]
         rows.append([arm.title, *("none" if x is None else f"{x:.1f}" for x in figures)])
-    return [*rows, ["Ours", *["not run"] * len(names)]] if names else [["We ran every one."]]
+    return [*rows, ["Ours", *[NOT_RUN] * len(names)]] if names else [["We ran every one."]]
 
 
 def scale_table(studies: Sequence[Study]) -> Rows:
@@ -239,11 +247,11 @@ def arithmetic_table(studies: Sequence[Study]) -> Rows:
     """The precision in which each method's runs on test were pre-trained."""
     used: dict[str, dict[str, str]] = {}
     for study in studies:
-        for arm in study.experiment.arms:
+        for arm in study.arms:
             kinds = sorted({record["environment"]["precision"] for record in study.finals(arm)})
             used.setdefault(arm.title, {})[study.name] = " and ".join(kinds)
     names = list(dict.fromkeys(study.name for study in studies))
-    rows = [[title, *(sets.get(name, "not run") for name in names)] for title, sets in used.items()]
+    rows = [[title, *(sets.get(name, NOT_RUN) for name in names)] for title, sets in used.items()]
     return [["Arithmetic", *names], *rows]
 
 

@@ -66,7 +66,7 @@ def _axis_title(study: Study, split: str) -> str:
 @styled
 def comparison(study: Study, published: Published) -> Figure:
     """Each arm's linear probe, beside the baselines and the published figure."""
-    arms = study.experiment.arms
+    arms = study.arms
     figure, axes = _panel(short(study.name), 1.6 + 0.42 * len(arms))
     mean, deviation = _mean_and_deviation([study.scores(arm) for arm in arms])
     dots: dict[str, Any] = {"fmt": "o", "ms": 4, "capsize": 3}
@@ -124,7 +124,7 @@ def really_hidden(study: Study) -> Figure:
 def curves(study: Study, by_compute: bool = False) -> Figure:
     """The paper's figures 6 (left) and 11, against epochs or against arithmetic."""
     figure, axes = _panel(short(study.name), 4.1)
-    for arm in study.experiment.arms:
+    for arm in study.arms:
         records = study.finals(arm)
         whole = training_flops(records[0]) / 1e12 if by_compute else records[0]["config"]["epochs"]
         points = list(zip(*(record["curve"]["val"] for record in records), strict=True))
