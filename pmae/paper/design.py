@@ -108,13 +108,10 @@ EXPERIMENTS = {
         extra=(COMPONENTS_RANDOM, COMPONENTS_EACH),
     ),
     "kernel_pca": Experiment(
-        (MAE, COMPONENTS, COMPONENTS_EACH, KERNEL, PREIMAGE),
-        ("pbc_blood",),
-        extra=(COMPONENTS_EACH, PREIMAGE),
+        (MAE, COMPONENTS, COMPONENTS_EACH, KERNEL, PREIMAGE), extra=(COMPONENTS_EACH, PREIMAGE)
     ),
     "other_bases": Experiment(
         (MAE, COMPONENTS, COMPONENTS_EACH, DCT, WAVELET, RANDOM_BASIS),
-        ("pbc_blood",),
         extra=(COMPONENTS_EACH, RANDOM_BASIS),
     ),
 }
