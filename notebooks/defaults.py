@@ -52,9 +52,9 @@ glue("defaults_accuracy", table(summary.comparison_table(records)))
 paragraph(*(f"{r['data']['name']}: {w}" for r, *_ in records for w in summary.warnings(r)))
 
 # %% [markdown]
-# `pbc_blood` has the source images of BloodMNIST under another split, so its scores cannot be set
-# beside published ones. `scenes` was designed so that pre-training helps, so it shows that the code
-# works, and nothing about real images.
+# `pbc_blood` has the source images of BloodMNIST under another split, so its scores are not
+# comparable with published ones. `scenes` was designed so that pre-training helps, so it shows
+# that the code works, and nothing about real images.
 #
 # ## What it takes from `best`
 #

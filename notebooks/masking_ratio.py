@@ -36,7 +36,8 @@ chapter.figure(by_ratio, "Accuracy against the masking ratio")
 
 # %% [markdown]
 # A band is the standard deviation over the seeds, where a sweep has several. The first seed alone
-# makes the choice. The mask for each image is run at PMAE's chosen ratio only.
+# makes the choice. The mask for each image is run at PMAE's chosen ratio only, and its point is
+# the mean of all its seeds.
 
 # %% tags=["remove-input"]
 chapter.tuning(*chapter.studies[0].experiment.swept)

@@ -44,9 +44,9 @@ table(tables.settings_table(main[0]))
 
 # %% [markdown]
 # The preset `reduced` keeps the paper's masks, losses, crops and [CLS] features. It shrinks the
-# model and the budget, and trains by Muon, because the paper's AdamW [learns little](recipe.ipynb)
-# in so few steps. Its rates are those that won for both methods in that chapter. It has none of our
-# other additions.
+# model and the budget, and trains by Muon in place of the paper's AdamW. We took Muon and its rates
+# from [our recipe](recipe.ipynb), where they were judged by the better pooling, and not by [CLS]
+# alone. The preset has none of our other additions.
 #
 # ## Choices and scores
 #

@@ -12,6 +12,7 @@
 # The paper reports that PMAE after a quarter of its training is already ahead of the finished MAE
 # (its figures 6, left, and 11). We keep each encoder as it was at four points on the way, and probe
 # them all on validation. MAE and PMAE have their oracle ratios, unless the legend says standard.
+# Where the oracle chose the standard ratio, one line covers the other.
 
 # %% tags=["remove-cell"]
 from pmae.display import panel
@@ -47,7 +48,7 @@ panel(published_curves(chapter.published), "The published accuracy against epoch
 # Equal epochs are not equal work. MAE's encoder skips the hidden patches, while PMAE's reads them
 # all. Here the same points stand at the arithmetic that they took, so a cheaper method's line ends
 # further to the left. The count has the encoder and the decoder alone. The basis comes on top, so
-# it flatters PMAE a little. [What training costs](cost.ipynb) has the time of whole steps.
+# it flatters PMAE. [What training costs](cost.ipynb) has the time of whole steps.
 
 # %% tags=["remove-input"]
 chapter.figure(lambda study: curves(study, by_compute=True), "Accuracy against arithmetic")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from pmae.cost.tables import full_run_minutes
 from pmae.plots.style import BLUE, GREEN, GREY, ORANGE, WIDTH, styled
@@ -57,5 +58,7 @@ def accuracy_by_compute(ours: Mapping[str, Sequence[Record]], published: Sequenc
         axes.plot([], [], ":o", color=GREY, mfc="white", label="Published, test")
     axes.set(xscale="log", ylabel="Linear probe's accuracy, %")
     axes.set(xlabel="Floating-point operations of the model in pre-training")
+    axes.xaxis.set_major_formatter(EngFormatter("FLOP"))  # the default needs maths, which is off
+    axes.xaxis.set_minor_formatter("")
     figure.legend(loc="outside upper center", ncols=3)
     return figure
