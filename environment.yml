@@ -8,11 +8,13 @@ dependencies:
   - pip
   - charset-normalizer>=3.3
   - filelock>=3.13
+  - huggingface_hub>=0.30
   - jinja2>=3.1
   - joblib>=1.4
   - matplotlib-base>=3.9
   - numpy>=2.2
   - pillow>=11
+  - pycocotools>=2.0.8
   - pytorch>=2.9
   - safetensors>=0.5
   - scikit-image>=0.25

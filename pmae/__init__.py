@@ -1,4 +1,4 @@
-"""Masked autoencoders that hide principal components or patches.
+"""Masked autoencoders that hide principal components, patches or objects.
 
 run = pmae.pretrain("scenes", out="runs/scenes")
 print(run)
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pmae.finetuning import finetune
     from pmae.pretraining import pretrain
     from pmae.run import Run
+    from pmae.segmenting import segment
     from pmae.sweeping import sweep
 
 __version__ = "0.1.0"
@@ -30,6 +31,7 @@ __all__ = [
     "export",
     "finetune",
     "pretrain",
+    "segment",
     "sweep",
 ]
 
@@ -41,6 +43,7 @@ _MODULES = {
     "export": "exporting",
     "finetune": "finetuning",
     "pretrain": "pretraining",
+    "segment": "segmenting",
     "sweep": "sweeping",
 }
 

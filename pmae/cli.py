@@ -10,7 +10,7 @@ import pmae
 from pmae.config import Config, names_of_role
 from pmae.console import has_the_floor, say
 from pmae.errors import PmaeError, unknown
-from pmae.recipe import Recipe
+from pmae.recipe import Recipe, Segmenting
 from pmae.settings import Rule, parse_pairs, rules
 from pmae.summary import summary
 
@@ -85,6 +85,14 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     sub = command("export", "write the encoder as a folder that timm loads")
     sub.add_argument("--out", required=True, metavar="FOLDER", help="the model's folder")
     sub.add_argument("--overwrite", action="store_true", help="replace another model there")
+
+    sub = command("segment", "make object masks with a SAM, or resume doing so", False)
+    sub.add_argument("dataset", metavar="NAME_OR_PATH", help=rules(Config)["dataset"].help)
+    sub.add_argument("--out", required=True, metavar="FILE", help="a COCO .json file")
+    sub.add_argument("--model", required=True, metavar="X", help=rules(Segmenting)["model"].help)
+    sub.add_argument("--overwrite", action="store_true", help="replace what is there")
+    _add_settings(sub, Segmenting, [name for name in rules(Segmenting) if name != "model"])
+    _add_settings(sub, Config, ["limit", "image_size", "skip_bad", "device"])
     return parser, commands.choices
 
 

@@ -1,4 +1,4 @@
-"""The settings of fine-tuning."""
+"""The settings of the commands that are not pre-training. Reading them loads no PyTorch."""
 
 from dataclasses import asdict, dataclass
 
@@ -8,7 +8,7 @@ from pmae.settings import setting
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are those of Zhong et al. (2025). Like `Config`'s, they are neutral values."""
+    """Fine-tuning, by default as in Zhong et al. (2025). The defaults are neutral values."""
 
     epochs: int = setting(20, "passes over the labelled images", low=1, high=100_000)
     batch_size: int = setting(1024, "images in a step", low=1)
@@ -26,3 +26,15 @@ class Recipe:
         """Identifies fine-tuning on that data, by the values that are not neutral."""
         values = {name: v for name, v in asdict(self).items() if v != getattr(Recipe, name)}
         return digest([fingerprint, values])
+
+
+@dataclass(frozen=True)
+class Segmenting:
+    """How `segment` makes masks."""
+
+    model: str = setting("", "a SAM's name on the Hugging Face Hub, or its folder")
+    points: int = setting(16, "prompt it with a grid of this many points a side", low=1, high=64)
+    quality: float = setting(0.8, "keep masks whose overlap it puts above this", low=0, high=1)
+    stability: float = setting(
+        0.9, "keep masks that stay this much the same as the threshold moves", low=0, high=1
+    )

@@ -26,24 +26,31 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Make `folder` and keep other processes out. The system frees the lock if this one dies."""
-    lock = FileLock(folder / ".lock", timeout=0)
+def exclusive(lock_path: Path, place: Path) -> Iterator[None]:
+    """Keep other processes out of `place`. The system frees the lock if this one dies."""
+    lock = FileLock(lock_path, timeout=0)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        lock_path.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
         raise PmaeError(
-            f"Another process is working in {folder}. Wait for it, or choose another folder."
+            f"Another process is working in {place}. Wait for it, or choose another place."
         ) from None
     except OSError as error:
-        raise PmaeError(f"Cannot use {folder}: {error.strerror}. Choose another folder.") from error
+        raise PmaeError(f"Cannot use {place}: {error.strerror}. Choose another place.") from error
     try:
-        for leftover in folder.glob(".*.partial"):
-            leftover.unlink()
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make `folder`, keep other processes out, and clear what a killed one left."""
+    with exclusive(folder / ".lock", folder):
+        for leftover in folder.glob(".*.partial"):
+            leftover.unlink()
+        yield
 
 
 def source_of(config: Config) -> dict[str, Any]:
@@ -146,7 +153,7 @@ class Run:
 
     def read(self, config: Config) -> ImageSet:
         """`config`'s data, brought to this run's size, channels and levels."""
-        data = load_dataset(config, self.preprocessing.shape)
+        data = load_dataset(config, self.preprocessing.shape, with_masks=False)
         header = self.checkpoint.header
         if config.dataset == header["source"]["dataset"] and data.fingerprint != header["data"]:
             say(f"The images or labels of {data.name} differ from those of pre-training.")

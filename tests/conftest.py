@@ -3,7 +3,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from helpers import TINY, arrays, save
+from helpers import TINY, arrays, save, with_masks
 
 import pmae
 import pmae.report
@@ -26,6 +26,7 @@ def _isolated(tmp_path_factory):
         for name in ("PMAE_CACHE", "PMAE_DATA", "PMAE_RUNS"):
             patch.setenv(name, str(tmp_path_factory.mktemp(name)))
         patch.setenv("no_proxy", "*")
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)  # timm has imported it
         patch.setattr(socket, "getaddrinfo", loopback_only)
         yield
 
@@ -39,7 +40,7 @@ def _no_report(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def npz(tmp_path_factory):
-    return save(tmp_path_factory.mktemp("data") / "stripes.npz", arrays())
+    return save(tmp_path_factory.mktemp("data") / "stripes.npz", with_masks(arrays()))
 
 
 @pytest.fixture(scope="session")

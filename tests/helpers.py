@@ -32,6 +32,22 @@ def arrays(counts=(90, 30, 30), classes=3, **shape):
     return result
 
 
+def blocks(count, size=16, seed=0):
+    """Instance masks with up to three rectangles each, some of which overlap."""
+    rng, masks = np.random.default_rng(seed), np.zeros((count, size, size), np.uint8)
+    for mask in masks:
+        for number in range(1, 1 + rng.integers(4)):
+            (top, left), (height, width) = rng.integers(size, size=2), rng.integers(1, size // 2, 2)
+            mask[top : top + height, left : left + width] = number
+    return masks
+
+
+def with_masks(content):
+    images = {key: value for key, value in content.items() if key.endswith("_images")}
+    masks = {key.replace("images", "masks"): blocks(*v.shape[:2]) for key, v in images.items()}
+    return content | masks
+
+
 def save(path, content):
     np.savez(path, **content)
     return path
@@ -66,7 +82,7 @@ def named_labels(data):
 
 
 def sample_of(images, normalise="channel", size=None):
-    data = from_arrays("test", {"train_images": images}, Shape(size))
+    data = from_arrays("test", with_masks({"train_images": images}), Shape(size))
     return Sample(data, data.splits["train"], Preprocessing.fit(data, normalise), CPU)
 
 

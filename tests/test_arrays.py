@@ -50,7 +50,7 @@ def test_masks_are_resized_with_their_images(tmp_path):
     content["train_masks"] = np.zeros((90, 32, 32), np.uint8)
     content["train_masks"][:, :16, 8:] = 200
     masks = load(save(tmp_path / "a.npz", content), image_size=16).masks
-    assert (masks[:90, :8, 4:] == 200).all() and masks.sum() == 90 * 8 * 12 * 200
+    assert (masks[:90, :8, 4:] == 1).all() and masks.sum() == 90 * 8 * 12
 
 
 def test_several_labels_get_a_probe_each_and_a_mean_auc(tmp_path):

@@ -199,7 +199,7 @@ def test_all_bad_files_are_named_at_once_and_can_be_skipped(tmp_path, capsys):
 def test_a_file_past_the_pixel_limit_is_refused_before_any_is_decoded(side, tmp_path, monkeypatch):
     class_folders(tmp_path)
     put(tmp_path / "dog" / "slide.png", Image.new("1", (side, side)))
-    monkeypatch.setattr(decoding, "_write_rows", None)
+    monkeypatch.setattr(decoding, "write_rows", None)
     with pytest.raises(PmaeError, match=r"dog/slide.png \(over 80 megapixels"):
         load(tmp_path)
 

@@ -3,18 +3,23 @@
 import dataclasses
 from pathlib import Path
 
+import numpy as np
+
 from pmae.config import Config
 from pmae.data import named
 from pmae.data.arrays import from_arrays, read_npz
+from pmae.data.coco import array_names
 from pmae.data.folder import read_folder
 from pmae.data.imageset import ImageSet
+from pmae.data.masks import from_coco
 from pmae.data.resize import Shape
 from pmae.errors import MissingDataError, PmaeError, unknown
 from pmae.files import absolute, data_folder
 
-__all__ = ["NAMES", "ImageSet", "Shape", "load_dataset", "locate"]
+__all__ = ["NAMES", "SYNTHETIC", "ImageSet", "Shape", "load_dataset", "locate"]
 
-NAMES = ("scenes", *named.CIFAR, "tinyimagenet", *named.MEDMNIST)
+SYNTHETIC = ("scenes", "grids")
+NAMES = (*SYNTHETIC, *named.CIFAR, "tinyimagenet", *named.MEDMNIST)
 
 
 def locate(dataset: str) -> Path | None:
@@ -39,35 +44,50 @@ def locate(dataset: str) -> Path | None:
     )
 
 
-def _read(config: Config, shape: Shape, download: bool) -> ImageSet:
-    name, path = config.dataset, locate(config.dataset)
-    if path and path.is_dir():
-        return read_folder(path, config, shape)
-    for option in ("labels", "masks"):
-        if getattr(config, option):
-            raise PmaeError(f"{option} goes with a folder of images, and {name} is not one.")
+def _read_arrays(config: Config, path: Path | None, shape: Shape, download: bool) -> ImageSet:
+    name = config.dataset
     if path:
         return from_arrays(path.stem, read_npz(path), shape, str(path))
-    if name == "scenes":
-        from pmae.data.scenes import COUNTS, scenes  # late: an .npz needs no scikit-image
+    if name in SYNTHETIC:
+        from pmae.data import grids, scenes  # late: an .npz needs no scikit-image
 
-        shape.check(COUNTS["train"], 3, shape.side(32))
-        return from_arrays(name, scenes(shape.side(32)), shape)
+        make, side = (scenes.scenes, 32) if name == "scenes" else (grids.grids, 64)
+        shape.check(scenes.COUNTS["train"], 3, shape.side(side))
+        return from_arrays(name, make(shape.side(side)), shape)
     if name in named.CIFAR:
         return named.cifar(name, shape, download)
     if name in named.MEDMNIST:
         return named.medmnist(name, shape, download)
     # Tiny ImageNet's test images have no public labels, so papers report on its validation split.
-    data = read_folder(named.tiny_imagenet_folder(download), config, shape)
+    data = read_folder(named.tiny_imagenet_folder(download), config, shape, with_masks=False)
     splits = {"train": data.splits["train"], "test": data.splits["val"]}
     data = dataclasses.replace(data, name=name, splits=splits)
     return data.with_notes("The official validation split serves as test.")
 
 
-def load_dataset(config: Config, shape: Shape | None = None, download: bool = True) -> ImageSet:
+def _read(config: Config, shape: Shape, download: bool, with_masks: bool) -> ImageSet:
+    path, masks = locate(config.dataset), absolute(config.masks) if config.masks else None
+    if with_masks and masks and not masks.exists():
+        raise PmaeError(f"masks {masks} does not exist. Give a COCO .json file or a folder.")
+    if path and path.is_dir():
+        return read_folder(path, config, shape, with_masks)
+    if config.labels or (masks and masks.is_dir()):
+        what = "labels" if config.labels else "A folder of masks"
+        raise PmaeError(f"{what} goes with a folder of images, and {config.dataset} is not one.")
+    data = _read_arrays(config, path, shape, download)
+    if not (masks and with_masks):
+        return data
+    names = data.paths or array_names(data.digests)
+    return dataclasses.replace(data, masks=np.array(from_coco([masks], names, None, data.size)))
+
+
+def load_dataset(
+    config: Config, shape: Shape | None = None, download: bool = True, with_masks: bool = True
+) -> ImageSet:
     """The data set that `config` names, with any missing split cut from train.
 
-    `shape` is that of an earlier run; without it, the size is `config`'s or the data's own.
+    `shape` is that of an earlier run; without it, the size is `config`'s or the data's own. Unless
+    it is `with_masks`, their files are not read.
     """
     shape = shape or Shape(config.image_size, config.size_step)
-    return _read(config, shape, download).with_all_splits()
+    return _read(config, shape, download, with_masks).with_all_splits()

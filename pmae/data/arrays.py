@@ -9,10 +9,12 @@ import numpy as np
 from torchvision.transforms import InterpolationMode
 
 from pmae.data.imageset import SPLITS, ImageSet, pixel_digest
+from pmae.data.pixels import numbered
 from pmae.data.resize import Shape, fit_arrays, with_channels
 from pmae.errors import PmaeError, some
 
 MOST_CHANNELS = 16
+FEW_OBJECTS = 16  # higher numbers, such as 255, are replaced: a step's work grows with the highest
 KEYS = {"classes"} | {f"{s}_{part}" for s in SPLITS for part in ("images", "labels", "masks")}
 
 
@@ -108,7 +110,13 @@ def _masks(
         small = masks.dtype in (np.uint8, np.bool_)
         masks = masks.reshape(*part.shape[:3], 1).astype(np.uint8 if small else np.int32)
         parts.append(fit_arrays(masks, side, InterpolationMode.NEAREST)[..., 0])
-    return np.concatenate(parts)
+    masks = np.concatenate(parts)
+    if masks.min() >= 0 and masks.max() <= FEW_OBJECTS:
+        return masks.astype(np.uint8, copy=False)
+    try:
+        return np.stack([numbered(mask) for mask in masks])
+    except ValueError as error:
+        raise PmaeError(f"{source}: a mask {error}. Keep each image's largest objects.") from error
 
 
 def from_arrays(

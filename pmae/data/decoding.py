@@ -71,7 +71,7 @@ def _refuse(root: Path, problems: dict[str, str], remedy: str) -> PmaeError:
     return PmaeError(f"Cannot read {len(problems):,} of the files in {root}: {listed}.\n{remedy}")
 
 
-def _write_rows(path: Path, parts: Iterable[np.ndarray]) -> None:
+def write_rows(path: Path, parts: Iterable[np.ndarray]) -> None:
     # Plain writes: filling a mapped file would crash, and not raise, when the disk is full.
     with atomic(path) as scratch, scratch.open("wb") as file:
         for part in parts:
@@ -109,13 +109,13 @@ def _decode(root: Path, paths: list[str], side: int, skip_bad: bool, target: Pat
                 dtype
             )
 
-    _write_rows(target, rows())
+    write_rows(target, rows())
     if dtype == np.float32 and index.levels is None:
         index.levels = 0.0, 255.0  # the only deep files were damaged, and the rows are floats
     return index
 
 
-def _stamp(path: Path) -> tuple[int, int, int]:
+def stamp(path: Path) -> tuple[int, int, int]:
     try:
         status = path.stat()
     except OSError:
@@ -145,11 +145,11 @@ def _converted(
     if channels == index.channels and not levels:
         return raw
     if not path.exists():
-        _write_rows(path, chunks())
+        write_rows(path, chunks())
     return np.memmap(path, raw.dtype, "r", shape=(*raw.shape[:3], channels))
 
 
-def _tidy(folder: Path, key: str) -> None:
+def tidy(folder: Path, key: str) -> None:
     """Delete the copies of a folder's earlier contents, and what killed processes left."""
     for path in folder.iterdir():
         with suppress(OSError):
@@ -162,7 +162,7 @@ def decode_files(
     root: Path, paths: list[str], shape: Shape, skip_bad: bool
 ) -> tuple[np.ndarray, Index, tuple[float, float] | None]:
     """The mapped images [N, S, S, C], what decoding found, and the levels that were applied."""
-    stamps = [_stamp(root / path) for path in paths]
+    stamps = [stamp(root / path) for path in paths]
     by_size = [root / path for _, path in sorted(zip(stamps, paths, strict=True))]
     side = shape.side(shape.size or _own_side(by_size))
     shape.check(len(paths), shape.channels or 1, side)
@@ -171,7 +171,7 @@ def decode_files(
     pixels, listed = folder / f"{key}.bin", folder / f"{key}.json"
     if not (listed.exists() and pixels.exists()):
         write_json(listed, asdict(_decode(root, paths, side, skip_bad, pixels)))
-        _tidy(folder, key)
+        tidy(folder, key)
     index = Index(**read_json(listed, FORMAT_VERSION))
     if not index.digests:
         raise _refuse(root, index.problems, "No image is left. Replace them.")

@@ -1,59 +1,35 @@
 """A folder of image files as an `ImageSet`."""
 
-import os
-import re
 from pathlib import Path
 
 import numpy as np
 
 from pmae.config import Config
-from pmae.data.decoding import Index, decode_files, in_parallel
+from pmae.data import coco
+from pmae.data.decoding import Index, decode_files
 from pmae.data.imageset import SPLITS, UNLABELLED, ImageSet
 from pmae.data.labels import apply_table
-from pmae.data.listing import Listing, composed, find_images, list_folder, wrapper_depth
-from pmae.data.pixels import read_mask
+from pmae.data.listing import Listing, list_folder
+from pmae.data.masks import from_coco, from_label_images
 from pmae.data.resize import Shape
-from pmae.errors import PmaeError, some
+from pmae.errors import some
 from pmae.files import absolute
 
 
-def _mask_folder(root: Path, config: Config) -> Path | None:
+def _mask_source(root: Path, config: Config) -> Path | None:
+    """The COCO file or the folder of label images that was given, or that lies beside `images`."""
     if config.masks:
         return absolute(config.masks)
     return root / "masks" if (root / "images").is_dir() and (root / "masks").is_dir() else None
 
 
-def _read_masks(folder: Path, paths: list[str], index: Index, side: int) -> np.ndarray:
-    """Each image's label image. One that has none gets no instances."""
-
-    def names(files: list[str]) -> list[str]:
-        depth = wrapper_depth(files)
-        return [composed(os.path.splitext(file.split("/", depth)[-1])[0]) for file in files]
-
-    files, _ = find_images(folder)
-    by_name = dict(zip(names(files), files, strict=True))
-    by_name = {re.sub("_(mask|segmentation)$", "", k): v for k, v in by_name.items()} | by_name
-    pairs = [(row, by_name[name]) for row, name in enumerate(names(paths)) if name in by_name]
-    if not pairs:
-        raise PmaeError(
-            f"No file in {folder} is named as an image is. Name each mask as its image, or give "
-            "the images' own folder as the dataset."
-        )
-    masks, problems = np.zeros((len(paths), side, side), np.uint8), []
-    read = in_parallel(
-        lambda pair: read_mask(folder / pair[1], side, index.sizes[pair[0]]), pairs, "Masks"
-    )
-    for (row, file), mask in zip(pairs, read, strict=True):
-        if isinstance(mask, str):
-            problems.append(f"{file} ({mask})")
-        else:
-            masks[row] = mask
-    if problems:
-        raise PmaeError(
-            f"Cannot use {len(problems):,} of the masks in {folder}: {some(problems, 20)}.\n"
-            "Save each at the size of its image as that is shown, after any EXIF rotation."
-        )
-    return masks
+def _read_masks(
+    root: Path, source: Path | None, paths: list[str], index: Index, side: int
+) -> np.ndarray | None:
+    if source and source.is_dir():
+        return from_label_images(source, paths, index.sizes, side)
+    files = [source] if source else coco.annotation_files(root)
+    return from_coco(files, paths, index.sizes, side) if files else None
 
 
 def _label_array(
@@ -103,10 +79,12 @@ def _notes(data: ImageSet, index: Index, shape: Shape, outside: list[str]) -> li
     return notes
 
 
-def read_folder(root: Path, config: Config, shape: Shape) -> ImageSet:
+def read_folder(root: Path, config: Config, shape: Shape, with_masks: bool = True) -> ImageSet:
     """Read class folders, or the table `config.labels`, or no labels at all."""
-    mask_folder = _mask_folder(root, config)
-    listing = list_folder(root, mask_folder)
+    source, is_coco = _mask_source(root, config), bool(coco.annotation_files(root))
+    listing = list_folder(root, source, *[root / "annotations"] * is_coco)
+    if is_coco:
+        coco.apply_layout(listing)
     if config.labels:
         table = Path(config.labels).expanduser()
         apply_table(listing, table, config.file_column, config.label_column)
@@ -123,7 +101,7 @@ def read_folder(root: Path, config: Config, shape: Shape) -> ImageSet:
         splits={split: np.flatnonzero(splits == split) for split in SPLITS},
         labels=labels,
         classes=classes,
-        masks=_read_masks(mask_folder, paths, index, images.shape[1]) if mask_folder else None,
+        masks=_read_masks(root, source, paths, index, images.shape[1]) if with_masks else None,
         paths=tuple(paths),
         levels=levels,
     )

@@ -32,7 +32,7 @@ class ImageSet:
     splits: dict[str, np.ndarray]
     labels: np.ndarray | None = None  # [N] class indices or [N, classes] flags, or UNLABELLED
     classes: tuple[str, ...] = ()
-    masks: np.ndarray | None = None  # [N, S, S] instance numbers, 0 for the background
+    masks: np.ndarray | None = None  # [N, S, S] uint8: each image's objects from 1, and else 0
     paths: tuple[str, ...] | None = None
     levels: tuple[float, float] | None = None  # the values of deep images that became 0 and 255
     cut: tuple[str, ...] = ()  # the splits that were cut from train
@@ -71,6 +71,20 @@ class ImageSet:
         for split, rows in self.splits.items():
             whole.update(f"{split}:{len(rows)}".encode() + self._identities(rows).tobytes())
         return whole.hexdigest()[:16]
+
+    @cached_property
+    def masks_fingerprint(self) -> str | None:
+        """Identifies the training images' masks, or is None if they show no object."""
+        rows = self.splits["train"]
+        if self.masks is None or not any(self.masks[row].any() for row in rows):
+            return None
+        digests = np.array([pixel_digest(self.masks[row]) for row in rows], "<u8")
+        return hashlib.sha256(digests.tobytes()).hexdigest()[:16]
+
+    @cached_property
+    def most_objects(self) -> int:
+        """The highest number in any mask."""
+        return 0 if self.masks is None else int(self.masks.max())
 
     def labelled(self, split: str) -> np.ndarray:
         """The rows of `split` that have labels."""

@@ -92,11 +92,14 @@ def _tiny_imagenet_labels(listing: Listing, root: Path, base: Path) -> None:
             listing.labels[index] = labels.get(root / path)
 
 
-def list_folder(root: Path, leave_out: Path | None = None) -> Listing:
+def list_folder(root: Path, *leave_out: Path | None) -> Listing:
     """Read the layout `[SPLIT/][CLASS/]…/FILE`, but for the images below `leave_out`."""
     paths, skipped = find_images(root)
-    if leave_out:
-        paths = [path for path in paths if not (root / path).is_relative_to(leave_out)]
+    for folder in filter(None, leave_out):
+        paths, skipped = (
+            [path for path in found if not (root / path).is_relative_to(folder)]
+            for found in (paths, skipped)
+        )
     notes = [_skipped_note(skipped)] if skipped else []
     if not paths:
         raise PmaeError(

@@ -73,8 +73,30 @@ def read_image(path: Path, side: int) -> Decoded:
         return Decoded(pixels[..., None], pixel_digest(values), image.size, (low, high))
 
 
+def read_for_display(path: Path) -> Image.Image:
+    """The upright image in RGB at its own size. A deep one is spread over its own range."""
+    with _open(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        if not _is_deep(image):
+            return image.convert("RGB")
+        values = np.asarray(image).astype(np.float32)
+    levels = (values - values.min()) * (255 / (np.ptp(values) or 1))
+    return Image.fromarray(levels.round().astype(np.uint8)).convert("RGB")
+
+
+def numbered(values: np.ndarray) -> np.ndarray:
+    """A label image [S, S] with 0 as it is, and its other values as 1, 2, … in their order."""
+    distinct = np.unique(values[values != 0])
+    if len(distinct) > MOST_INSTANCES:
+        raise ValueError(f"has over {MOST_INSTANCES} distinct values")
+    return np.where(values != 0, 1 + distinct.searchsorted(values), 0).astype(np.uint8)
+
+
 def read_mask(path: Path, side: int, image_size: tuple[int, int]) -> np.ndarray:
-    """A label image as instance numbers [S, S]. Each value or colour but 0 is one instance."""
+    """A label image as instance numbers [S, S]. Each value or colour but 0 is one instance.
+
+    JPEG smears every edge into values of its own, so it can hold one object alone: the bright part.
+    """
     with _open(path) as mask:
         ImageOps.exif_transpose(mask, in_place=True)
         if mask.size != tuple(image_size):
@@ -82,10 +104,9 @@ def read_mask(path: Path, side: int, image_size: tuple[int, int]) -> np.ndarray:
                 f"{mask.width}×{mask.height}, and its upright image is "
                 f"{image_size[0]}×{image_size[1]}"
             )
-        plain = mask if len(mask.getbands()) == 1 else mask.convert("RGB")
-        values = np.asarray(fit(plain, side, InterpolationMode.NEAREST)).reshape(side * side, -1)
-    with_zero = np.vstack([np.zeros_like(values[:1]), values])
-    numbers = np.unique(with_zero, axis=0, return_inverse=True)[1].ravel()[1:]
-    if numbers.max() > MOST_INSTANCES:
-        raise ValueError(f"has over {MOST_INSTANCES} distinct values")
-    return numbers.reshape(side, side).astype(np.uint8)
+        lossy = mask.format == "JPEG"
+        plain = mask if len(mask.getbands()) == 1 else mask.convert("L" if lossy else "RGB")
+        values = np.asarray(fit(plain, side, InterpolationMode.NEAREST))
+        if lossy:
+            values = values > np.asarray(plain).max() / 2
+    return numbered(values @ [1 << 16, 1 << 8, 1] if values.ndim == 3 else values)

@@ -7,6 +7,7 @@ are random, so no pixel's value tells the label.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import skimage.data
@@ -18,8 +19,10 @@ from pmae.files import atomic, cache_folder
 VERSION = 1
 LARGEST_SIZE = 128
 COUNTS = {"train": 10_000, "val": 1_000, "test": 2_000}
+LEADER, PARTNER = 1, 2
 PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "immunohistochemistry")
 MEAN_COLOUR = np.array([156, 116, 95])  # of the photographs, roughly
+GREY = 127.5
 # Three places apart are complementary. They average to the backgrounds' mean, a grey, so that on
 # average over colours a shape leaves no trace in the pixels.
 COLOURS = np.array(
@@ -61,34 +64,52 @@ def cut_squares(
     return squares
 
 
-def _paint(
-    images: np.ndarray,
-    masks: np.ndarray,
-    instance: int,
-    shapes: np.ndarray,
-    colours: np.ndarray,
-    centres: np.ndarray,
-    radii: np.ndarray,
-) -> None:
-    """Paint one object into each image. Lengths are fractions of the side; shape -1 is none."""
-    size = images.shape[1]
-    pixels = (np.arange(size) + 0.5) / size
-    for index, outline in enumerate(SHAPES.values()):
-        rows = np.flatnonzero(shapes == index)
-        radius = radii[rows, None, None]
-        x = (pixels[None, None, :] - centres[rows, 0, None, None]) / radius
-        y = (pixels[None, :, None] - centres[rows, 1, None, None]) / radius
-        cover = np.clip(0.5 - outline(x, y) * radius * size, 0, 1).astype(np.float32)
-        images[rows] += cover[..., None] * (COLOURS[colours[rows], None, None] - images[rows])
-        masks[rows] = np.where(cover >= 0.5, instance, masks[rows])
+class Objects(NamedTuple):
+    """One object for each of N images. Lengths are fractions of the side; shape -1 is none."""
+
+    shapes: np.ndarray
+    colours: np.ndarray
+    centres: np.ndarray  # [N, 2] across and down
+    radii: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "Objects":
+        return Objects(*(part[rows] for part in self))
+
+    def coordinates(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel's x [N, 1, S] and y [N, S, 1] from the centre, in radii."""
+        pixels, radius = (np.arange(size) + 0.5) / size, self.radii[:, None, None]
+        x = (pixels[None, None, :] - self.centres[:, 0, None, None]) / radius
+        return x, (pixels[None, :, None] - self.centres[:, 1, None, None]) / radius
+
+    def cover(self, outline: Outline, size: int) -> np.ndarray:
+        """How much of each pixel [N, S, S] an object of this outline would cover."""
+        distance = outline(*self.coordinates(size)) * self.radii[:, None, None] * size
+        return np.clip(0.5 - distance, 0, 1).astype(np.float32)
 
 
-def generate(count: int, size: int, seed: int) -> dict[str, np.ndarray]:
-    """`images` [N, S, S, 3], `labels` [N, 1] and instance `masks` [N, S, S]."""
+def backgrounds(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Float images [N, S, S, 3] whose mean is `GREY`."""
+    squares = cut_squares(photographs(), count, size, rng, [max(1, 128 // size)])
+    return GREY + 0.9 * (squares - MEAN_COLOUR).astype(np.float32)
+
+
+def paint(images: np.ndarray, placed: dict[int, Objects]) -> dict[str, np.ndarray]:
+    """Paint objects in turn on `backgrounds`, each under its number in the masks."""
+    masks = np.zeros(images.shape[:3], np.uint8)
+    for instance, objects in placed.items():
+        for index, outline in enumerate(SHAPES.values()):
+            rows = np.flatnonzero(objects.shapes == index)
+            cover = objects.take(rows).cover(outline, images.shape[1])
+            colours = COLOURS[objects.colours[rows], None, None]
+            images[rows] += cover[..., None] * (colours - images[rows])
+            masks[rows] = np.where(cover >= 0.5, instance, masks[rows])
+    return {"images": images.round().clip(0, 255).astype(np.uint8), "masks": masks}
+
+
+def compose(count: int, size: int, seed: int) -> tuple[np.ndarray, dict[int, Objects]]:
+    """The backgrounds, and what is to be painted on them."""
     rng = np.random.default_rng([VERSION, seed])
-    backgrounds = cut_squares(photographs(), count, size, rng, [max(1, 128 // size)])
-    images = 127.5 + 0.9 * (backgrounds - MEAN_COLOUR).astype(np.float32)
-    masks = np.zeros((count, size, size), np.uint8)
+    images = backgrounds(count, size, rng)
 
     shapes = rng.permutation(count) % len(SHAPES)
     colours = rng.integers(len(COLOURS), size=count)
@@ -99,31 +120,39 @@ def generate(count: int, size: int, seed: int) -> dict[str, np.ndarray]:
     offsets = np.where(rng.random((count, 1)) < 0.5, offsets, offsets[:, ::-1]) * reach[:, None]
 
     # Distractors go in the two corners that the pair leave free.
-    corner = np.sign(offsets) * [1, -1]
+    corner, placed = np.sign(offsets) * [1, -1], {}
     for instance, side, chance in ((3, 1, 1.0), (4, -1, 0.5)):
         kinds = np.where(rng.random(count) < chance, rng.integers(len(SHAPES), size=count), -1)
         places = 0.5 + side * corner * rng.uniform(0.35, 0.41, (count, 2))
         tints = rng.integers(len(COLOURS), size=count)
-        _paint(images, masks, instance, kinds, tints, places, rng.uniform(0.07, 0.09, count))
-    _paint(images, masks, 1, shapes, colours, 0.5 + offsets, radii)
-    _paint(images, masks, 2, shapes, (colours + 3) % len(COLOURS), 0.5 - offsets, radii)
-    return {
-        "images": images.round().clip(0, 255).astype(np.uint8),
-        "labels": shapes[:, None],
-        "masks": masks,
-    }
+        placed[instance] = Objects(kinds, tints, places, rng.uniform(0.07, 0.09, count))
+    placed[LEADER] = Objects(shapes, colours, 0.5 + offsets, radii)
+    placed[PARTNER] = Objects(shapes, (colours + 3) % len(COLOURS), 0.5 - offsets, radii)
+    return images, placed
 
 
-def scenes(size: int) -> dict[str, np.ndarray]:
-    """The whole set in the MedMNIST layout, generated once and then cached."""
+def generate(count: int, size: int, seed: int) -> dict[str, np.ndarray]:
+    """`images` [N, S, S, 3], `labels` [N, 1] and instance `masks` [N, S, S]."""
+    images, placed = compose(count, size, seed)
+    return paint(images, placed) | {"labels": placed[LEADER].shapes[:, None]}
+
+
+def cached_set(
+    name: str, size: int, split: Callable[[int, int, int], dict[str, np.ndarray]]
+) -> dict[str, np.ndarray]:
+    """A whole set in the MedMNIST layout, made once. `split` takes a count, the size and a seed."""
     if size > LARGEST_SIZE:
-        raise PmaeError(f"scenes has no image_size {size}. Use 32 or 64, or up to {LARGEST_SIZE}.")
-    path = cache_folder() / f"scenes-{size}-v{VERSION}.npz"
+        raise PmaeError(f"{name} has no image_size {size}. Use 32 or 64, or up to {LARGEST_SIZE}.")
+    path = cache_folder() / f"{name}-{size}-v{VERSION}.npz"
     if not path.exists():
         arrays = {"classes": np.array(list(SHAPES))}
-        for seed, (split, count) in enumerate(COUNTS.items()):
-            arrays |= {f"{split}_{k}": v for k, v in generate(count, size, seed).items()}
+        for seed, (part, count) in enumerate(COUNTS.items()):
+            arrays |= {f"{part}_{k}": v for k, v in split(count, size, seed).items()}
         with atomic(path) as scratch, scratch.open("wb") as file:
             np.savez(file, allow_pickle=False, **arrays)
     with np.load(path) as file:
         return dict(file)
+
+
+def scenes(size: int) -> dict[str, np.ndarray]:
+    return cached_set("scenes", size, generate)
