@@ -55,6 +55,9 @@ class Checkpoint:
     def _under(self, prefix: str) -> dict[str, Tensor]:
         return {k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)}
 
+    def has_weights(self, prefix: str) -> bool:
+        return bool(self._under(f"weights/{prefix}"))
+
     def load_weights(self, model: nn.Module, prefix: str = "") -> None:
         """Fill `model` with the weights under `prefix`, which must be exactly its own."""
         stored, wanted = self._under(f"weights/{prefix}"), model.state_dict()

@@ -11,17 +11,17 @@ from pmae.presets import PRESETS
 from pmae.settings import Role, parse_settings, rules, setting
 
 KERNELS = ("kernel", "kernel-preimage")
-MASKINGS = ("patch", "pca", *KERNELS, "dct", "wavelet", "random-basis")
+PATCH_RATIOS = {"patch": 0.75, "object": 0.6}  # the maskings that hide patches, and their papers'
+MASKINGS = (*PATCH_RATIOS, "pca", *KERNELS, "dct", "wavelet", "random-basis")
+STYLES = ("shape", "box", "mixed")
 POOLINGS = ("cls", "mean")
 RANDOM_RATIOS = (0.1, 0.9)
 DEFAULT_GRID = 8  # patches a side, where their size is unset
-# Patch masking has one target, a mask for each image, and no basis.
-FIXED_FOR_PATCHES = {
-    "target": "pixels",
-    "mask_per": "image",
-    "components": None,
-    "drop_patches": 0.0,
-}
+# Hiding patches takes a mask for each image, and no basis.
+FIXED_FOR_PATCHES = {"mask_per": "image", "components": None, "drop_patches": 0.0}
+FIXED_FOR_COMPONENTS = {"normalise_target": True, "gan_weight": 0.0}
+OF_OBJECTS = ("object_ratio", "mask_style", "patch_weight", "object_weight")
+OF_TOKENIZER = ("codebook_size", "tokenizer_steps")
 
 
 @dataclass(frozen=True, init=False)
@@ -43,7 +43,9 @@ class Config:
         role="data",
     )
     file_column: str | None = setting(None, "the table's column of file names", role="data")
-    masks: str | None = setting(None, "a folder of label images, named as the images", role="data")
+    masks: str | None = setting(
+        None, "a COCO .json file, or a folder of label images named as the images", role="data"
+    )
     skip_bad: bool = setting(False, "leave out the files that cannot be read", role="data")
     image_size: int | None = setting(
         None,
@@ -61,7 +63,7 @@ class Config:
     masking: str = setting("pca", "what to hide", choices=MASKINGS)
     ratio: float | str | None = setting(
         None,
-        "the hidden share of the variance, or of the patches (0.75 unless given), or a fresh draw",
+        "the hidden share of the variance or of the patches (0.75; objects, 0.6), or a fresh draw",
         choices=("random",),
         low=0,
         high=1,
@@ -69,8 +71,11 @@ class Config:
     )
     target: str = setting(
         "pixels",
-        "what to restore: the hidden part as pixels or as components, or the whole image",
-        choices=("pixels", "components", "image"),
+        "what to restore: the hidden part as pixels, components or VQ codes, or the whole image",
+        choices=("pixels", "components", "codes", "image"),
+    )
+    normalise_target: bool = setting(
+        True, "predict a hidden patch's pattern alone, without its brightness and contrast"
     )
     mask_per: str = setting(
         "batch", "draw one component mask for each of these", choices=("batch", "image")
@@ -85,6 +90,20 @@ class Config:
         0.0, "the share of the patches to drop, on top of the hidden components", low=0, high=0.95
     )
     edge_weight: float = setting(0.0, "the weight of the loss on the image's edge map", low=0)
+
+    object_ratio: float = setting(
+        0.5, "the share of an image's objects to hide, and at least one", low=0.01, high=1
+    )
+    mask_style: str = setting(
+        "mixed", "hide an object's outline, its box, or either at random", choices=STYLES
+    )
+    patch_weight: float = setting(1.0, "the weight of the mean error of the hidden patches", low=0)
+    object_weight: float = setting(
+        1.0, "λ₁, the weight of the mean error of the hidden objects", low=0
+    )
+    gan_weight: float = setting(0.0, "λ₂, the weight of a discriminator's loss", low=0)
+    codebook_size: int = setting(512, "the number of VQ codes", low=2, high=16_384)
+    tokenizer_steps: int = setting(2000, "the steps that train the VQGAN", low=1)
 
     patch_size: int | None = setting(
         8, "a patch's side in pixels; unset, an eighth of the image's", low=1, high=128
@@ -115,7 +134,9 @@ class Config:
     clip_grad: float | None = setting(None, "the largest gradient norm", low=0, open_ends=True)
     seed: int = setting(0, "decides the weights, order, crops and masks", low=0, high=2**32 - 1)
     init_from: str | None = setting(
-        None, "start from this earlier run's weights, model shape and preprocessing"
+        None,
+        "take the weights, shape and preprocessing of a run, or of an MAE such as "
+        "facebook/vit-mae-base",
     )
 
     pooling: str = setting(
@@ -145,6 +166,9 @@ class Config:
         role="runtime",
         choices=("auto", "bf16", "fp32"),
     )
+    micro_batch: int | None = setting(
+        None, "add up a step's gradient from passes of this many images", role="runtime", low=1
+    )
     compile: bool = setting(
         False, "compile the step, which pays in long runs; needs a C++ compiler", role="runtime"
     )
@@ -164,14 +188,10 @@ class Config:
         values = preset | given
         if "budget" in given and "epochs" not in given:
             values["epochs"] = None
-        if values.get("masking") == "patch":
-            for name, fixed in FIXED_FOR_PATCHES.items():
-                if given.get(name, fixed) != fixed:
-                    raise PmaeError(
-                        f"{name}={given[name]!r} applies to component masking, not to "
-                        "masking='patch'. Leave it out."
-                    )
-            values |= FIXED_FOR_PATCHES | {"ratio": given.get("ratio") or 0.75}
+        masking = values.get("masking", Config.masking)
+        values |= _fixed_by(masking, given)
+        if masking in PATCH_RATIOS:
+            values["ratio"] = given.get("ratio") or PATCH_RATIOS[masking]
         elif values.get("ratio") is None:
             values["ratio"] = preset.get("ratio", 0.2)
         if values.get("lr") is None:
@@ -189,13 +209,27 @@ class Config:
                     f"{prefix}width ({width}) must be a multiple of 4 and of "
                     f"{prefix}heads ({heads})."
                 )
-        if self.compile and (self.masking, self.ratio) == ("patch", "random"):
+        if self.compile and self.hides_patches and self.ratio == "random":
             raise PmaeError(
-                "With patch masking, a random ratio changes the step's shapes from batch to batch. "
-                "Leave out compile, or fix the ratio."
+                f"With {self.masking} masking, a random ratio changes the step's shapes from batch "
+                "to batch. Leave out compile, or fix the ratio."
+            )
+        if not (self.patch_weight or self.object_weight):
+            raise PmaeError("patch_weight and object_weight are both 0. Raise one of them.")
+        if self.gan_weight and self.target == "codes":
+            raise PmaeError("gan_weight needs pixels to judge. Leave it out, or target='codes'.")
+        if self.micro_batch and self.edge_weight:
+            raise PmaeError(
+                "The edge loss compares the images of a whole batch. Leave out micro_batch, or set "
+                "edge_weight to 0."
             )
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise PmaeError(f"device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
+
+    @property
+    def hides_patches(self) -> bool:
+        """As opposed to the components of a basis."""
+        return self.masking in PATCH_RATIOS
 
     @property
     def grid(self) -> int:
@@ -235,12 +269,35 @@ class Config:
         """The values of one role that decide a result, without those that are neutral."""
         idle = {"budget", "most_epochs"} | ({"muon_lr"} if self.optimizer != "muon" else set())
         idle |= set() if self.masking in KERNELS else {"gamma"}
+        idle |= {"normalise_target"} if self.target == "codes" else set(OF_TOKENIZER)
         idle |= {"probe_epochs"} if self.probes == "linear" else set()
         return {
             name: value
             for name, value in self.of_role(role).items()
             if name not in idle and value != getattr(Config, name)
         }
+
+
+def _fixed_by(masking: str, given: dict[str, Any]) -> dict[str, Any]:
+    """The values that `masking` leaves no choice in. They override a preset, and not a caller."""
+    fixed: dict[str, Any]
+    if masking in PATCH_RATIOS:
+        fixed = FIXED_FOR_PATCHES | ({} if given.get("target") == "codes" else {"target": "pixels"})
+        owners = dict.fromkeys(fixed, "component")
+    else:
+        fixed = FIXED_FOR_COMPONENTS | (
+            {"target": "pixels"} if given.get("target") == "codes" else {}
+        )
+        owners = dict.fromkeys(fixed, "patch or object")
+    if masking != "object":
+        fixed |= {name: getattr(Config, name) for name in OF_OBJECTS}
+    for name, value in fixed.items():
+        if given.get(name, value) != value:
+            raise PmaeError(
+                f"{name}={given[name]!r} applies to {owners.get(name, 'object')} masking, not to "
+                f"masking={masking!r}. Leave it out."
+            )
+    return fixed
 
 
 def names_of_role(*roles: Role) -> list[str]:

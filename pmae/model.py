@@ -119,14 +119,18 @@ class Decoder(nn.Module):
         self.predict = nn.Linear(width, config.patch**2 * channels)
         self.apply(_initialise)
 
-    def forward(self, tokens: Tensor, kept: Tensor | None = None) -> Tensor:
-        """Patches [B, L, P] from tokens [B, 1 + K, W]. Mask tokens fill the places not `kept`."""
+    def decode(self, tokens: Tensor, kept: Tensor | None = None) -> Tensor:
+        """A vector for each patch, from tokens [B, 1 + K, W]. Mask tokens fill those not `kept`."""
         tokens = self.embed(tokens)
         if kept is not None:
             blank = self.mask_token.to(tokens.dtype).expand(len(tokens), *self.positions.shape[1:])
             places = F.pad(kept + 1, (1, 0))[..., None].expand_as(tokens)
             tokens = blank.scatter(1, places, tokens)
-        return self.predict(self.norm(self.blocks(tokens + self.positions)[:, 1:]))
+        return self.norm(self.blocks(tokens + self.positions)[:, 1:])
+
+    def forward(self, tokens: Tensor, kept: Tensor | None = None) -> Tensor:
+        """Patches [B, L, P]."""
+        return self.predict(self.decode(tokens, kept))
 
 
 class Autoencoder(nn.Module):

@@ -30,11 +30,12 @@ def displayable(images: Tensor) -> np.ndarray:
 @torch.no_grad()
 def make_pictures(objective: Objective, train: Sample) -> dict[str, np.ndarray]:
     """Each of `ROWS` for a few whole images, held out from training if the data has any such."""
-    images = next(train.held_out(COUNT).chunks(COUNT))
+    shown = train.held_out(COUNT)
+    images = next(shown.chunks(COUNT))
     noise = objective.draw(
         Draws(objective.config.seed, Stream.PICTURES, 0, train.device), len(images)
     )
-    parts = (images, *objective.pictures(Batch(images), noise))
+    parts = (images, *objective.pictures(Batch(images, shown.masks()), noise))
     undo = Normaliser(train.preprocessing).to(train.device).undo
     return {name: displayable(undo(part)) for name, part in zip(ROWS, parts, strict=True)}
 
@@ -47,4 +48,4 @@ def write_pictures(path: Path, pictures: dict[str, np.ndarray]) -> None:
 def read_pictures(path: Path) -> dict[str, np.ndarray]:
     with np.load(path) as file:
         check_version(path, {"format_version": int(file["format_version"])}, FORMAT_VERSION)
-        return {name: file[name] for name in ROWS}
+        return {name: file[name] for name in file if name != "format_version"}

@@ -113,6 +113,11 @@ class Sample:
         val = self.data.splits["val"]
         return dataclasses.replace(self, rows=(val if len(val) else self.rows)[:count])
 
+    def masks(self) -> Tensor | None:
+        """The instance masks [N, S, S] of all of these images."""
+        masks = self.data.masks
+        return None if masks is None else torch.from_numpy(masks[self.rows]).to(self.device)
+
     def chunks(self, count: int | None = None) -> Iterator[Tensor]:
         normalise = Normaliser(self.preprocessing).to(self.device)
         return map(normalise, unit_chunks(self.data, self.rows, self.device, count))

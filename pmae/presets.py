@@ -27,6 +27,25 @@ QUICK: dict[str, Any] = {
     "probe_epochs": 30,
 }
 
+REDUCED: dict[str, Any] = {
+    "image_size": 32,
+    "width": 96,
+    "depth": 2,
+    "decoder_width": 64,
+    "decoder_depth": 1,
+    "decoder_heads": 2,
+    "optimizer": "muon",
+    "lr": 3e-3,
+    "muon_lr": 1e-2,
+    "batch_size": 256,
+    "epochs": None,
+    "budget": 450_000,
+    "most_epochs": 25,
+    "warmup": 0.1,
+    "clip_grad": 1.0,
+    "probe_epochs": 30,
+}
+
 PRESETS: dict[str, dict[str, Any]] = {
     # Seconds: shows that everything runs, and learns next to nothing.
     "smoke": QUICK
@@ -39,6 +58,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "edge_weight": 0.0,
         "epochs": 2,
         "probe_epochs": 10,
+        "codebook_size": 32,
+        "tokenizer_steps": 8,
     },
     # Minutes on two CPU cores.
     "quick": QUICK,
@@ -65,24 +86,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "probe_epochs": 30,
     },
     # The paper's method, with a model and a budget that two CPU cores can run hundreds of times.
-    "reduced": {
-        "image_size": 32,
-        "width": 96,
-        "depth": 2,
-        "decoder_width": 64,
-        "decoder_depth": 1,
-        "decoder_heads": 2,
-        "optimizer": "muon",
-        "lr": 3e-3,
-        "muon_lr": 1e-2,
-        "batch_size": 256,
-        "epochs": None,
-        "budget": 450_000,
-        "most_epochs": 25,
-        "warmup": 0.1,
-        "clip_grad": 1.0,
-        "probe_epochs": 30,
-    },
+    "reduced": REDUCED,
     # The recipe as printed.
     "paper": {},
     # Where the authors' public code differs from their paper.
@@ -92,5 +96,31 @@ PRESETS: dict[str, dict[str, Any]] = {
         "decoder_heads": 16,
         "normalise": "pixel",
         "warmup_shape": "exponential",
+    },
+    # One stage of object masking at that reduced scale, with 8×8 patches to tell objects apart.
+    "objects-reduced": REDUCED
+    | {
+        "masking": "object",
+        "normalise_target": False,  # as in facebook/vit-mae-base
+        "image_size": 64,
+        "crop_area": 0.9,  # a small crop would cut away the context that a hidden object needs
+        "batch_size": 64,
+        "epochs": 10,
+        "pooling": "auto",
+    },
+    # One stage as Zhong et al. print it, on MAE's ViT-B/16.
+    "objects-paper": {
+        "masking": "object",
+        "normalise_target": False,
+        "image_size": 224,
+        "patch_size": 16,
+        "width": 768,
+        "heads": 12,
+        "decoder_width": 512,
+        "decoder_heads": 16,
+        "epochs": 25,
+        "warmup": 0.2,
+        "batch_size": 4096,
+        "micro_batch": 64,
     },
 }

@@ -1,17 +1,19 @@
 """`pretrain`: from settings to a finished run."""
 
 import dataclasses
+import shlex
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pmae.bases import check_basis_fits
 from pmae.checkpoint import Checkpoint
-from pmae.config import Config
+from pmae.config import OF_TOKENIZER, Config
 from pmae.console import say
 from pmae.data import ImageSet, Shape, load_dataset
 from pmae.device import pick_device
 from pmae.errors import PmaeError, plural, some
+from pmae.importing import open_start
 from pmae.logs import check_tensorboard
 from pmae.loop import Clock, describe_training, train
 from pmae.pictures import make_pictures, write_pictures
@@ -43,7 +45,8 @@ class Plan:
     def keys(self) -> dict[str, str]:
         header = self.earlier.checkpoint.header if self.earlier else None
         start = f"{header['keys']['training']}@{header['step']}" if header else None
-        return record_keys(self.config, self.data.fingerprint, start)
+        masks = self.data.masks_fingerprint if self.config.masking == "object" else None
+        return record_keys(self.config, self.data.fingerprint, start, masks)
 
 
 class Start(NamedTuple):
@@ -55,7 +58,11 @@ class Start(NamedTuple):
 
 
 def _inherit(config: Config, earlier: Run) -> Config:
-    theirs = {name: getattr(earlier.config, name) for name in INHERITED}
+    if config.hides_patches and earlier.config.hides_patches:  # the target goes on, unless given
+        target = {name: getattr(earlier.config, name) for name in ("target", "normalise_target")}
+        config = Config(**target | config.given)
+    tokenizer = OF_TOKENIZER if config.target == earlier.config.target == "codes" else ()
+    theirs = {name: getattr(earlier.config, name) for name in (*INHERITED, *tokenizer)}
     for name, value in theirs.items():
         if config.given.get(name) not in (None, value):
             raise PmaeError(
@@ -70,7 +77,7 @@ def plan(config: Config, download: bool = True) -> Plan:
     pick_device(config.device)
     if config.tensorboard:
         check_tensorboard()
-    earlier = Run(config.init_from) if config.init_from else None
+    earlier = open_start(config.init_from) if config.init_from else None
     config = _inherit(config, earlier) if earlier else config
     shape = earlier.preprocessing.shape if earlier else Shape(config.image_size, config.size_step)
 
@@ -82,6 +89,12 @@ def plan(config: Config, download: bool = True) -> Plan:
     if len(np.unique(data.digests[rows])) < 2:
         raise PmaeError(f"{config.dataset} needs at least two different training images.")
     check_size(len(rows), data.channels, data.size)
+    if config.masking == "object" and not data.limited(config.limit).masks_fingerprint:
+        raise PmaeError(
+            f"Object masking needs masks, and no training image of {config.dataset} has an object "
+            f"in one.\nMake them with: pmae segment {shlex.quote(config.dataset)} --model "
+            "facebook/sam2.1-hiera-tiny --out masks.json, and then add --masks masks.json."
+        )
     return Plan(config.resolve(data.size, len(data.splits["train"])), data, earlier)
 
 
@@ -103,7 +116,7 @@ def _check_same(run: Run, planned: Plan) -> None:
         changes.insert(0, "other images, labels or splits")
     if header["keys"]["training"] == planned.keys["training"] and run.finished:
         remedy = f"To score it in another way, use 'pmae evaluate {run.folder}'."
-    differs = some(changes) or "other starting weights, or another version of the method"
+    differs = some(changes) or "other masks or starting weights, or another version of the method"
     raise PmaeError(f"{run.folder} holds a run with another config: {differs}.\n{remedy}")
 
 
@@ -127,6 +140,12 @@ def _check_spread(planned: Plan, world: World) -> None:
         raise PmaeError(f"device {config.device} would put every process on one GPU. Use 'cuda'.")
 
 
+def _without_objects(data: ImageSet) -> list[str]:
+    masks, rows = data.masks, data.splits["train"]
+    bare = 0 if masks is None else sum(not masks[row].any() for row in rows)
+    return [f"Random patches are hidden in {plural(bare, 'image')} with no object."] * bool(bare)
+
+
 def _announce(planned: Plan, trainer: Trainer) -> None:
     data, config = planned.data, planned.config
     counts = ", ".join(
@@ -137,6 +156,7 @@ def _announce(planned: Plan, trainer: Trainer) -> None:
         f"{data.name}: {counts}; {len(data.classes)} classes; {data.size} px, "
         f"{plural(data.channels, 'channel')}.",
         *data.notes,
+        *_without_objects(data) * (config.masking == "object"),
         f"Preset {config.preset}: {config.masking} masking at ratio {config.ratio}, "
         f"{config.epochs} epochs on {trainer.device}"
         + f" in {trainer.world.size} processes" * (trainer.world.size > 1)
@@ -160,12 +180,13 @@ def _prepare(planned: Plan, start: Start, world: World) -> tuple[Trainer, Sample
     """A trainer in the state that `start` describes, and its training images."""
     config, used = planned.config, planned.data.limited(planned.config.limit)
     sample = Sample(used, used.splits["train"], start.preprocessing, pick_device(config.device))
-    trainer = Trainer(config, sample, world)
+    earlier = planned.earlier.checkpoint if planned.earlier else None
+    trainer = Trainer(config, sample, world, start.checkpoint or earlier)
     if start.checkpoint:
         start.checkpoint.restore(trainer.objective, trainer.optimisers, trainer.traces)
         trainer.step = start.checkpoint.header["step"]
-    elif planned.earlier:
-        planned.earlier.checkpoint.load_weights(trainer.objective.model, "model.")
+    elif earlier:
+        trainer.objective.start_from(earlier)
     return trainer, sample
 
 

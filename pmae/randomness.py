@@ -23,6 +23,8 @@ class Stream(IntEnum):
     PICTURES = 4
     FINETUNE = 5
     DROP_PATH = 6
+    TOKENIZER = 7
+    EXAM = 8
 
 
 def derive_seed(seed: int, stream: Stream, index: int = 0) -> int:

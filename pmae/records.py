@@ -32,10 +32,13 @@ def evaluation_key(config: Config, fingerprint: str) -> str:
     return digest([EVALUATION_VERSION, fingerprint, config.deciding("evaluation")])
 
 
-def record_keys(config: Config, fingerprint: str, start: str | None = None) -> dict[str, str]:
-    """The `keys` entry of a record."""
+def record_keys(
+    config: Config, fingerprint: str, start: str | None = None, masks: str | None = None
+) -> dict[str, str]:
+    """The `keys` entry of a record. `masks` is their fingerprint, which only objects depend on."""
+    trained_on = f"{fingerprint}+{masks}" if config.masking == "object" else fingerprint
     return {
-        "training": training_key(config, fingerprint, start),
+        "training": training_key(config, trained_on, start),
         "evaluation": evaluation_key(config, fingerprint),
     }
 

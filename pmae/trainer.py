@@ -1,10 +1,13 @@
 """One training step, and the state that steps change."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from pmae.augment import draw_boxes
 from pmae.batches import Batch, Batches
+from pmae.checkpoint import Checkpoint
 from pmae.config import Config
 from pmae.device import autocast, compute_dtype, fused_attention_wins, keep_freed_memory
 from pmae.model import use_fused_attention
@@ -47,13 +50,16 @@ class Forward(nn.Module):
 class Trainer:
     """Takes the steps of a run. A step never waits for the device: what it measures stays there."""
 
-    def __init__(self, config: Config, train: Sample, world: World = ALONE) -> None:
+    def __init__(
+        self, config: Config, train: Sample, world: World = ALONE, stored: Checkpoint | None = None
+    ) -> None:
+        """`stored` is the checkpoint that will be loaded, which may spare training a tokenizer."""
         assert config.epochs is not None, "resolve the config against the data first"
         self.config, self.device, self.world = config, train.device, world
         if self.device.type == "cpu":
             keep_freed_memory()
         self.dtype = compute_dtype(self.device, config.precision)
-        self.objective = build_objective(config, train)
+        self.objective = build_objective(config, train, stored)
         fused = fused_attention_wins(self.device, self.dtype, config.grid**2 + 1)
         use_fused_attention(self.objective, fused)
         self.optimisers = build_optimisers(self.objective, config, self.dtype)
@@ -69,9 +75,14 @@ class Trainer:
         forward = Forward(self.objective, self.normalise, self.dtype, world, self.batches.size)
         if config.compile:
             # On CUDA this mode records the kernels once, and replays them as a graph.
-            mode = "reduce-overhead" if self.device.type == "cuda" else "default"
+            # A graph's gradients are overwritten by its next replay, so they cannot add up.
+            replayed = self.device.type == "cuda" and not config.micro_batch
+            mode = "reduce-overhead" if replayed else "default"
             forward.compile(mode=mode, fullgraph=True, dynamic=False)
         self.forward = world.replicated(forward)
+        # Every process makes as many passes, and none of them is empty.
+        fewest = self.batches.size // world.size
+        self.passes = math.ceil(fewest / (config.micro_batch or fewest))
         self.step, self.steps = 0, config.epochs * self.batches.per_epoch
         self.traces = {
             "loss": torch.zeros(self.steps, device=self.device),
@@ -87,15 +98,26 @@ class Trainer:
         noise = {name: part(rows) for name, rows in self.objective.draw(draws, count).items()}
         return self.batches.fetch(part(self.batches.rows(step))), part(boxes), noise
 
+    def _pass(self, index: int, stored: Batch, boxes: Tensor, noise: Noise) -> list[Tensor]:
+        """Add the gradient of one part of the inputs. Return its term of the loss, and shares."""
+
+        def part(rows: Tensor) -> Tensor:
+            return rows.tensor_split(self.passes)[index]
+
+        if self.config.compile:
+            torch.compiler.cudagraph_mark_step_begin()
+        batch = Batch(*(part(rows) for rows in stored if rows is not None))
+        loss, shares = self.forward(batch, part(boxes), {k: part(v) for k, v in noise.items()})
+        loss = loss * (len(shares) / self.batches.size)  # this part's term of the batch's mean
+        measured = [loss.detach()[None], shares.clone()]  # a CUDA graph reuses its outputs' memory
+        (loss * self.world.size).backward()  # the processes' gradients are averaged
+        return measured
+
     def advance(self) -> None:
         """Augment, mask, predict and update, for one batch."""
-        config = self.config
-        if config.compile:
-            torch.compiler.cudagraph_mark_step_begin()
-        loss, shares = self.forward(*self.inputs(self.step))
-        loss = loss * (len(shares) / self.batches.size)  # this part's term of the batch's mean
-        self._trace(loss.detach(), shares)
-        (loss * self.world.size).backward()  # the processes' gradients are averaged
+        config, inputs = self.config, self.inputs(self.step)
+        losses, shares = zip(*(self._pass(i, *inputs) for i in range(self.passes)), strict=True)
+        self._trace(torch.cat(losses).sum(), torch.cat(shares))
         if config.clip_grad:
             torch.nn.utils.clip_grad_norm_(
                 self.objective.parameters(), config.clip_grad, foreach=True

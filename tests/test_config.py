@@ -27,7 +27,7 @@ def test_text_is_parsed_as_meant():
         ({"seed": -1}, "from 0"),
         ({"lr": "inf"}, "above 0"),
         ({"preset": "fast"}, "smoke, quick"),
-        ({"masking": "pac"}, "patch, pca"),
+        ({"masking": "pac"}, "patch, object, pca"),
         ({"flip": "maybe"}, "true or false"),
         ({"width": 50}, "multiple of"),
         ({"device": "gpu"}, "cuda"),

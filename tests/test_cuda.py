@@ -15,6 +15,8 @@ from pmae.trainer import Trainer
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 CUDA = torch.device("cuda")
 CASES = {name: {"masking": name} for name in MASKINGS} | {
+    "codes": {"masking": "object", "target": "codes"},
+    "gan": {"masking": "object", "gan_weight": 0.1, "normalise_target": False},
     "paper": {"target": "pixels", "mask_per": "batch", "optimizer": "adamw"},
     "best": {"target": "image", "drop_patches": 0.5, "edge_weight": 0.3},
 }

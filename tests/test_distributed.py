@@ -17,6 +17,7 @@ CASES = {
     "patch": {"masking": "patch", "ratio": "random", "optimizer": "adamw"},
     "pca": {"mask_per": "batch", "ratio": "random", "target": "pixels"},
     "edges": {"edge_weight": 0.5, "drop_patches": 0.5, "target": "image"},
+    "objects": {"masking": "object", "patch_size": 4, "gan_weight": 0.1, "micro_batch": 6},
     "resumed": {},
 }
 SCRIPT = """

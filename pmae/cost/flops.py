@@ -9,15 +9,15 @@ def _block(tokens: int, width: int) -> int:
     return 12 * tokens * width**2 + 2 * tokens**2 * width
 
 
-def model_flops(config: Config, channels: int) -> int:
+def model_flops(config: Config, channels: int, masked: bool = True) -> int:
     """Floating-point operations of the encoder and decoder on one image, forward and backward.
 
     As is usual, only matrix products count. The basis, the edge map and the optimiser do not.
     """
     patches, values = config.grid**2, channels * config.patch**2
-    ratio = config.ratio if config.masking == "patch" else config.drop_patches
+    ratio = config.ratio if config.hides_patches else config.drop_patches
     ratio = ratio if isinstance(ratio, float) else 0.5  # the mean of a random one
-    kept = count_kept(patches, ratio) if ratio else patches
+    kept = count_kept(patches, ratio) if ratio and masked else patches
     embedding = kept * values * config.width
     rest = (
         config.depth * _block(kept + 1, config.width)

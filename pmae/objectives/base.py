@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from pmae.batches import Batch
+from pmae.checkpoint import Checkpoint
 from pmae.config import RANDOM_RATIOS, Config
 from pmae.model import Autoencoder
 from pmae.objectives.edges import EdgeLoss
@@ -55,6 +56,10 @@ class Objective(nn.Module, ABC):
         if isinstance(self.config.ratio, float):
             return self.config.ratio
         return float(draws.host.uniform(*RANDOM_RATIOS))
+
+    def start_from(self, earlier: Checkpoint) -> None:
+        """Take the weights of an earlier stage, which may have had another objective."""
+        earlier.load_weights(self.model, "model.")
 
     def describe(self, held_out: Sample) -> dict[str, Any]:
         """The `objective` entry of a record, measured on images that training did not see."""

@@ -1,13 +1,20 @@
-"""MAE: hide random patches, and predict their pixels (He et al., 2022)."""
+"""MAE: hide random patches, and predict their pixels (He et al., 2022) or their VQ codes."""
 
 import math
+from typing import Any
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from pmae.batches import Batch
+from pmae.checkpoint import Checkpoint
+from pmae.config import Config
 from pmae.model import patchify, unpatchify
+from pmae.objectives.adversary import Discriminator
 from pmae.objectives.base import Noise, Objective, Outcome, Pictures, normalise_patches
+from pmae.objectives.vqgan import Tokenizer
+from pmae.preprocessing import Sample
 from pmae.randomness import Draws
 
 
@@ -42,23 +49,75 @@ def with_contrast_of(seen: Tensor, patterns: Tensor) -> Tensor:
 
 
 class PatchMasking(Objective):
-    """The encoder sees the kept patches alone; the loss covers the others, each normalised."""
+    """The encoder sees the kept patches alone, and the loss covers the others.
+
+    With a `tokenizer`, a head of its own predicts each patch's code (Bar et al., 2022).
+    """
+
+    def __init__(self, config: Config, channels: int, tokenizer: Tokenizer | None = None) -> None:
+        super().__init__(config, channels)
+        self.tokenizer = tokenizer
+        self.discriminator = Discriminator(channels) if config.gan_weight else None
+        if tokenizer:
+            self.code_head = nn.Linear(config.decoder_width, config.codebook_size)
+            self.model.decoder.predict.requires_grad_(False)
+
+    def start_from(self, earlier: Checkpoint) -> None:
+        super().start_from(earlier)
+        for name in ("code_head", "discriminator"):
+            if getattr(self, name, None) and earlier.has_weights(f"{name}."):
+                earlier.load_weights(getattr(self, name), f"{name}.")
 
     def draw(self, draws: Draws, count: int) -> Noise:
         return {"kept": draw_kept(draws, count, self.config.grid**2, self.draw_ratio(draws))}
 
+    def choose(self, batch: Batch, noise: Noise) -> tuple[Tensor, Tensor]:
+        """The patches [B, K] that are kept, and each patch's weight [B, L] in the loss."""
+        return noise["kept"], hidden_patches(noise["kept"], self.config.grid**2).float()
+
     def forward(self, batch: Batch, noise: Noise) -> Outcome:
-        target = normalise_patches(patchify(batch.images, self.config.patch))
-        hidden = hidden_patches(noise["kept"], target.shape[1]).float()
-        tokens = self.model.encoder.encode(batch.images, noise["kept"])
-        errors = (self.model.decoder(tokens, noise["kept"]).float() - target).square().mean(dim=-1)
-        return Outcome((errors * hidden).sum() / hidden.sum(), hidden.mean(dim=1), tokens)
+        config, (kept, weights) = self.config, self.choose(batch, noise)
+        hidden = hidden_patches(kept, config.grid**2)
+        tokens = self.model.encoder.encode(batch.images, kept)
+        if self.tokenizer:
+            logits = self.code_head(self.model.decoder.decode(tokens, kept)).float()
+            codes = self.tokenizer.codes(batch.images)
+            errors = F.cross_entropy(logits.flatten(0, 1), codes.flatten(), reduction="none")
+        else:
+            target = patchify(batch.images, config.patch)
+            target = normalise_patches(target) if config.normalise_target else target
+            predicted = self.model.decoder(tokens, kept).float()
+            errors = (predicted - target).square().mean(dim=-1)
+        loss = (errors.view_as(weights) * weights).sum() / hidden.sum()
+        if self.discriminator:
+            painted = predicted.where(hidden[..., None], target)
+            real, fake = (unpatchify(patches, config.patch) for patches in (target, painted))
+            loss = loss + config.gan_weight * self.discriminator.loss(real, fake)
+        return Outcome(loss, hidden.float().mean(dim=1), tokens)
+
+    def paint(self, images: Tensor, kept: Tensor) -> Tensor:
+        """`images`, with the model's prediction in place of each patch that is not `kept`."""
+        size = self.config.patch
+        patches = patchify(images, size)
+        hidden = hidden_patches(kept, patches.shape[1])[..., None]
+        if self.tokenizer:
+            # The codes of the kept patches are predicted too: true ones would see the hidden part.
+            vectors = self.model.decoder.decode(self.model.encoder.encode(images, kept), kept)
+            painted = patchify(self.tokenizer.images(self.code_head(vectors).argmax(dim=-1)), size)
+        else:
+            painted = self.model(images, kept)
+            if self.config.normalise_target:
+                painted = with_contrast_of(patches.masked_fill(hidden, math.nan), painted)
+        return unpatchify(painted.where(hidden, patches), size)
+
+    def describe(self, held_out: Sample) -> dict[str, Any]:
+        return {"tokenizer": self.tokenizer.describe(held_out)} if self.tokenizer else {}
 
     def pictures(self, batch: Batch, noise: Noise) -> Pictures:
-        size = self.config.patch
+        size, (kept, _) = self.config.patch, self.choose(batch, noise)
         patches = patchify(batch.images, size)
-        hidden = hidden_patches(noise["kept"], patches.shape[1])[..., None]
-        visible = patches.masked_fill(hidden, math.nan)
-        painted = with_contrast_of(visible, self.model(batch.images, noise["kept"]))
-        parts = visible, patches.masked_fill(~hidden, math.nan), painted.where(hidden, patches)
-        return Pictures(*(unpatchify(part, size) for part in parts))
+        hidden = hidden_patches(kept, patches.shape[1])[..., None]
+        visible, rest = (
+            unpatchify(patches.masked_fill(m, math.nan), size) for m in (hidden, ~hidden)
+        )
+        return Pictures(visible, rest, self.paint(batch.images, kept))

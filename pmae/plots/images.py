@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pmae.bases import Basis
 from pmae.checks import check_features
+from pmae.config import PATCH_RATIOS
 from pmae.data.imageset import UNLABELLED, ImageSet
 from pmae.pictures import displayable
 from pmae.plots.style import BLUE, GREY, PALETTE, WIDTH, image_grid, short, styled
@@ -79,7 +80,14 @@ def reconstructions(pictures: dict[str, np.ndarray]) -> Figure:
 def reconstruction_caption(record: Record) -> str:
     """What the rows of `reconstructions` show, and where their contrast comes from."""
     config = record["config"]
-    if config["masking"] == "patch":
+    if config["target"] == "codes":
+        how = (
+            "Grey squares are absent patches. The model names a code for each, which the "
+            "tokenizer turns into pixels."
+        )
+    elif not config.get("normalise_target", True):
+        how = "Grey squares are absent patches, and the model predicts their pixels."
+    elif config["masking"] in PATCH_RATIOS:
         how = (
             "Grey squares are absent patches. The model predicts a hidden patch's pattern alone, "
             "which is drawn with the brightness and contrast of the average visible patch."

@@ -5,6 +5,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from pmae.config import PATCH_RATIOS
 from pmae.plots.style import BLUE, GREY, ORANGE, WIDTH, short, styled
 from pmae.summary import PROBES, Record, baselines, best_baseline, metric_name
 
@@ -38,7 +39,7 @@ def hidden_share(record: Record) -> Figure:
     if config["ratio"] != "random":
         asked = f"ratio asked for, {config['ratio']:.0%}"
         axes.axvline(100 * config["ratio"], color="black", linestyle="--", label=asked)
-    what = "patches" if config["masking"] == "patch" else "variance"
+    what = "patches" if config["masking"] in PATCH_RATIOS else "variance"
     axes.set(xlabel=f"Share of the {what} hidden, %", ylabel="Images, %", xlim=(0, 100))
     axes.legend()
     return figure
