@@ -1,4 +1,4 @@
-"""The figures of Bizeul et al. (2025), which `data/` holds as they were published."""
+"""The figures of the two papers, which `data/` holds as they were published."""
 
 import csv
 from dataclasses import dataclass
@@ -45,11 +45,16 @@ def _of(rows: list[dict[str, str]], dataset: str, method: Method | None) -> list
 
 
 class Published:
-    """The paper's tables, and the accuracies by epoch that its code holds."""
+    """The first paper's tables, the accuracies by epoch in its code, and the second's tables."""
 
     def __init__(self, folder: Path) -> None:
         self._final = _read(folder / "published.csv")
         self._by_epoch = _read(folder / "published-epochs.csv")
+        self.objects = _read(folder / "published-objects.csv")
+
+    def of_objects(self, model: str, measure: str) -> float | None:
+        rows = (row for row in self.objects if (row["model"], row["measure"]) == (model, measure))
+        return next((float(row["value"]) for row in rows), None)
 
     def covers(self, dataset: str) -> bool:
         return counterpart(dataset) in TITLES

@@ -2,6 +2,8 @@
 
 A store is a folder with `manifest.json` and `NAME/KEYS.json`. The manifest maps data set names to
 fingerprints, so that records are found where the data is absent.
+
+A second stage names its first by a config, `after`, since a folder would tie it to one machine.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,15 +12,18 @@ from pathlib import Path
 from typing import Any
 
 from pmae.config import Config
-from pmae.data import ImageSet, Shape
+from pmae.data import SYNTHETIC, ImageSet, Shape
 from pmae.errors import MissingDataError
 from pmae.evaluation import evaluate, file_stem
+from pmae.exams import Exam
 from pmae.files import read_json, write_bytes, write_json
 from pmae.finetuning import finetune
+from pmae.pictures import write_pictures
 from pmae.pretraining import Plan, execute, plan
 from pmae.recipe import Recipe
 from pmae.records import Record, read_record, record_keys, write_record
 from pmae.run import Run
+from pmae.scoring import why_no_probes
 from pmae.settings import parse_flag
 from pmae.snapshots import has_snapshots
 
@@ -41,18 +46,37 @@ class Source:
     fingerprint: str
     train: int
     image_size: int
+    masks: str | None = None  # their fingerprint
+    labelled: bool = True  # well enough to be probed
 
     @classmethod
     def of(cls, data: ImageSet) -> "Source":
-        return cls(data.name, data.fingerprint, len(data.splits["train"]), data.size)
+        known = data.name, data.fingerprint, len(data.splits["train"]), data.size
+        return cls(*known, data.masks_fingerprint, not why_no_probes(data))
 
     def resolve(self, config: Config) -> Config:
         size = Shape(config.image_size, config.size_step).side(self.image_size)
         return config.resolve(size, self.train)
 
-    def keys(self, config: Config, recipe: Recipe | None = None) -> dict[str, str]:
-        keys = record_keys(self.resolve(config), self.fingerprint)
-        return keys | ({"finetune": recipe.key(self.fingerprint)} if recipe else {})
+    def _end_of(self, config: Config) -> str:
+        """Identifies the weights that `config` ends with, as `Plan.keys` does from a checkpoint."""
+        config, images = self.resolve(config), min(self.train, config.limit or self.train)
+        assert config.epochs
+        steps = config.epochs * max(1, images // config.batch_size)
+        return f"{self.keys(config)['training']}@{steps}"
+
+    def keys(
+        self,
+        config: Config,
+        recipe: Recipe | None = None,
+        after: Config | None = None,
+        exam: Exam | None = None,
+    ) -> dict[str, str]:
+        start = self._end_of(after) if after else None
+        config = config.replace(init_from=start) if start else config
+        keys = record_keys(self.resolve(config), self.fingerprint, start, self.masks)
+        keys |= {"finetune": recipe.key(self.fingerprint)} if recipe else {}
+        return keys | ({"exam": exam.key} if exam else {})
 
 
 def place(name: str, keys: Mapping[str, str]) -> Path:
@@ -75,7 +99,8 @@ class Store:
     def _fresh(self, path: Path) -> bool:
         return path.exists() and path.stat().st_mtime >= self.retrain_before
 
-    def _found(self, path: Path) -> Path | None:
+    def locate(self, path: Path) -> Path | None:
+        """Where the file at a `place` is, if anywhere."""
         folders = [self.results, *([] if self.publish else [self.runs / "records"])]
         return next((folder / path for folder in folders if self._fresh(folder / path)), None)
 
@@ -94,35 +119,51 @@ class Store:
         except MissingDataError:
             return self._listed(config) or Source.of(plan(config).data)
 
-    def find(self, source: Source, config: Config, recipe: Recipe | None = None) -> Record | None:
-        """The record of `config`, or of fine-tuning it by `recipe`, if there is one."""
-        path = self._found(place(source.name, source.keys(config, recipe)))
+    def find(
+        self,
+        source: Source,
+        config: Config,
+        recipe: Recipe | None = None,
+        after: Config | None = None,
+        exam: Exam | None = None,
+    ) -> Record | None:
+        """The record that `obtain` would give, if there is one."""
+        path = self.locate(place(source.name, source.keys(config, recipe, after, exam)))
         return read_record(path) if path else None
 
-    def _run(self, source: Source, config: Config) -> Run:
-        return Run(self.runs / file_stem(source.name, source.keys(config)["training"]))
+    def _run(self, source: Source, config: Config, after: Config | None) -> Run:
+        key = source.keys(config, after=after)["training"]
+        return Run(self.runs / file_stem(source.name, key))
 
-    def has_weights(self, source: Source, config: Config) -> bool:
+    def has_weights(self, source: Source, config: Config, after: Config | None = None) -> bool:
         """Whether `config` can be scored or fine-tuned with no more pre-training."""
-        return self._usable(self._run(source, config), config)
+        return self._usable(self._run(source, config, after), config)
 
     def _usable(self, run: Run, config: Config) -> bool:
         if not self._fresh(run.result_path):
             return False
         return not config.curve or has_snapshots(run, run.checkpoint.header["steps"])
 
-    def _make(self, planned: Plan, recipe: Recipe | None, report: bool) -> tuple[Record, Run]:
+    def _trained(self, planned: Plan, after: Config | None = None, report: bool = False) -> Run:
         """Runs that differ only in how they are scored share one folder and one training."""
-        config = planned.config
+        if after and self._usable(
+            run := self._run(Source.of(planned.data), planned.config, after), planned.config
+        ):
+            return run
+        if after:
+            planned = plan(planned.config.replace(init_from=self._trained(plan(after)).folder))
         run = Run(self.runs / file_stem(planned.data.name, planned.keys["training"]))
-        if not self._usable(run, config):
-            run = execute(planned, run, overwrite=True, report=report)
+        if self._usable(run, planned.config):
+            return run
+        return execute(planned, run, overwrite=True, report=report)
+
+    def _score(self, run: Run, planned: Plan, recipe: Recipe | None) -> Record:
+        config = planned.config
         scoring = config.of_role("evaluation") | config.of_role("data") | config.of_role("runtime")
         if recipe:
-            record = finetune(run, **scoring | asdict(recipe))
-        else:
-            record = run.result if run.result["keys"] == planned.keys else evaluate(run, **scoring)
-        return record | {"config": config.as_dict()}, run
+            return finetune(run, **scoring | asdict(recipe))
+        same = run.result["keys"]["evaluation"] == planned.keys["evaluation"]
+        return run.result if same else evaluate(run, **scoring)
 
     def _list(self, config: Config, source: Source) -> None:
         entry = {name: value for name, value in asdict(source).items() if name != "name"}
@@ -131,33 +172,52 @@ class Store:
         write_json(self.results / "manifest.json", manifest)
 
     def obtain(
-        self, config: Config, pictures: bool = False, recipe: Recipe | None = None
+        self,
+        config: Config,
+        pictures: bool = False,
+        recipe: Recipe | None = None,
+        after: Config | None = None,
+        exam: Exam | None = None,
     ) -> Outcome:
-        """The record of `config`, or of fine-tuning it by `recipe`.
+        """The record of `config`, or of fine-tuning it by `recipe`, or of its `exam`.
 
         With `pictures`, the data and the model's outputs come too.
         """
+        job = config, recipe, after, exam
         try:
             planned = plan(config, download=pictures)
         except MissingDataError:
             if pictures:
                 raise
             listed = self._listed(config)
-            if listed and (found := self._found(place(listed.name, listed.keys(config, recipe)))):
+            if listed and (found := self.locate(place(listed.name, listed.keys(*job)))):
                 return Outcome(read_record(found), None, found.with_suffix(".npz"), trained=False)
             planned = plan(config)
-        data = planned.data
-        tuned = {"finetune": recipe.key(data.fingerprint)} if recipe else {}
-        path = place(data.name, planned.keys | tuned)
-        found = self._found(path)
+        data, source = planned.data, Source.of(planned.data)
+        keys = source.keys(*job) if after or exam else planned.keys
+        path = place(
+            data.name, keys | ({"finetune": recipe.key(data.fingerprint)} if recipe else {})
+        )
+        found = self.locate(path)
         if found and (not pictures or self._fresh(found.with_suffix(".npz"))):
             return Outcome(read_record(found), data, found.with_suffix(".npz"), trained=False)
-        record, run = self._make(planned, recipe, report=pictures)
+
+        run, named = self._trained(planned, after, report=pictures), planned.config
         path = (self.results if self.publish else self.runs / "records") / path
-        record = write_record(path, record)
+        ours = data.name in SYNTHETIC  # the only images that are ours to hand out
+        if exam:
+            entry, shown = exam.sit(run, planned.config, data)
+            record = self.obtain(config, after=after).record | {"keys": keys, "exam": entry}
+            if shown and (ours or not self.publish):
+                write_pictures(path.with_suffix(".npz"), shown)
+        else:
+            record = self._score(run, planned, recipe)
+        if after:
+            named = named.replace(init_from=self._run(source, after, None).folder.name)
+        record = write_record(path, record | {"config": named.as_dict()})
         if self.publish:
-            self._list(config, Source.of(data))
-            if pictures and data.name == "scenes":  # the only images that are ours to hand out
+            self._list(config, source)
+            if pictures and ours:
                 write_bytes(path.with_suffix(".npz"), run.pictures_path.read_bytes())
         return Outcome(record, data, run.pictures_path, trained=True)
 

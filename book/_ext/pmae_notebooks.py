@@ -19,6 +19,8 @@ from sphinx.util import logging
 import pmae
 from pmae.notebook import RETRAINING, project_store, switched_on
 from pmae.paper.design import EXPERIMENTS, PRESET, SEEDS
+from pmae.paper.objects import design as objects
+from pmae.paper.objects.study import open_staged
 from pmae.paper.running import Workload, open_studies, workload
 from pmae.records import read_record
 from pmae.settings import as_list, parse_pairs
@@ -63,10 +65,11 @@ def _left_to_train(names: list[str], scale: dict[str, str], store: Store) -> Wor
     seeds, datasets = as_list(settings.pop("seeds", SEEDS)), settings.pop("datasets", None)
     configs = [pmae.Config(**settings | {"seed": seed}) for seed in seeds]
     experiments = [name for name in EXPERIMENTS if name in names]
-    papers = workload(
-        s for name in experiments for s in open_studies(name, configs, datasets, store)
-    )
-    return papers.plus(_own_recipes(store))
+    studies = [s for name in experiments for s in open_studies(name, configs, datasets, store)]
+    configs = [pmae.Config(preset=objects.PRESET, seed=seed) for seed in SEEDS]
+    for name in (name for name in objects.NOTEBOOKS if name in names):
+        studies += [s for group in open_staged(name, configs, None, store).values() for s in group]
+    return workload(studies).plus(_own_recipes(store))
 
 
 def _execute(app: Sphinx, names: list[str], scale: dict[str, str]) -> None:

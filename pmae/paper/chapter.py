@@ -1,7 +1,7 @@
 """`Chapter`: an experiment, run and then shown. Each of its notebooks is a few calls on one."""
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import quote
 
 from matplotlib.figure import Figure
@@ -30,6 +30,15 @@ def _describe(record: Record) -> str:
     return ", ".join([*words, f"seed {config['seed']}", record["reported"]["split"]])
 
 
+def sources(notebook: str, records: Mapping[str, Record]) -> Text:
+    """These paths hold in a checkout, and the book copies the files to the same places."""
+    paths = {text: place(r["data"]["name"], r["keys"]).as_posix() for text, r in records.items()}
+    targets = {text: f"../data/results/{quote(path)}" for text, path in paths.items()}
+    own = {f"notebooks/{notebook}.ipynb": f"../notebooks/{notebook}.ipynb"}
+    summary = f"The notebook and {len(targets)} records" if targets else "The notebook"
+    return links(f"{summary} behind this figure", own | targets)
+
+
 class Chapter:
     def __init__(self, name: str, configs: Sequence[Config], datasets: object = None) -> None:
         """Trains whatever has no record."""
@@ -37,12 +46,7 @@ class Chapter:
         self.studies = conduct(name, configs, datasets, project_store())
 
     def _sources(self, records: Sequence[Record]) -> Text:
-        """These paths hold in a checkout, and the book copies the files to the same places."""
-        paths = {_describe(r): place(r["data"]["name"], r["keys"]).as_posix() for r in records}
-        targets = {text: f"../data/results/{quote(path)}" for text, path in paths.items()}
-        notebook = {f"notebooks/{self.name}.ipynb": f"../notebooks/{self.name}.ipynb"}
-        summary = f"The notebook and {len(targets)} records" if targets else "The notebook"
-        return links(f"{summary} behind this figure", notebook | targets)
+        return sources(self.name, {_describe(record): record for record in records})
 
     def figure(self, draw: Callable[[Study], Figure], description: str) -> None:
         """A panel for each data set."""

@@ -28,9 +28,10 @@ class Figure:
 class Claim:
     experiment: str
     text: str
-    where: str | None  # in the paper's review version; None for a question of our own
+    where: str | None  # in the version of the paper that we read; None for a question of our own
     higher: Figure
     lower: Figure
+    benchmark: str | None = None  # of the published figures, where it is no counterpart of ours
 
     def tested(self, study: Study) -> bool:
         return self.higher.arm in study.arms and self.lower.arm in study.arms

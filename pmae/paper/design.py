@@ -130,6 +130,8 @@ def finetuning_recipe(preset: str, seed: int, from_scratch: bool = False) -> Rec
         warmup=0.1,
         crop_area=0.8,
     )
-    recipe = Recipe(epochs=100) if preset in ("paper", "released") else short
+    recipes = dict.fromkeys(("paper", "released"), Recipe(epochs=100))
+    recipes |= {"objects-paper": Recipe(), "objects-reduced": replace(short, epochs=5)}
+    recipe = recipes.get(preset, short)
     decay = 1.0 if from_scratch else recipe.layer_decay
     return replace(recipe, seed=seed, from_scratch=from_scratch, layer_decay=decay)

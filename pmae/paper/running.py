@@ -23,32 +23,39 @@ TIMED_IMAGES = 2048
 SECONDS_OF_ANY_RUN = 4  # to read the data, and to write the checkpoint and the record
 
 
-def open_studies(
-    name: str, configs: Sequence[Config], datasets: object, store: Store
-) -> list[Study]:
-    """A study of the experiment `name` for each data set. `configs` differ in their seeds alone."""
-    experiment, base = EXPERIMENTS[name], configs[0]
-    if fixed := [setting for setting in METHOD if setting in base.given]:
+def bases_of(
+    base: Config, datasets: object, usual: Sequence[str], decided: Iterable[str]
+) -> list[Config]:
+    """`base` for each data set that was asked for, or else for the `usual` ones."""
+    if fixed := [setting for setting in decided if setting in base.given]:
         raise PmaeError(
             f"The experiment sets {fixed[0]} itself. Leave it out, or use notebooks/pretrain.ipynb "
             "for a run of your own design."
         )
     if base.preset == "smoke":
         base = base.replace(image_size=base.image_size or SMOKE_SIZE)
-    central: Sequence[str] = ()
     if "dataset" in base.given:
         if datasets is not None:
             raise PmaeError("Give either dataset, or datasets as a list such as [cifar10, scenes].")
         datasets = [base.dataset]
     elif datasets is None:
-        datasets = ["scenes"] if base.preset == "smoke" else experiment.datasets
-        central = CENTRAL_ONLY if base.preset == PRESET else ()
+        datasets = ["scenes"] if base.preset == "smoke" else usual
     if not as_list(datasets):
         raise PmaeError("datasets is empty. Give a list such as [cifar10, scenes].")
+    return [base.replace(dataset=dataset) for dataset in dict.fromkeys(as_list(datasets))]
+
+
+def open_studies(
+    name: str, configs: Sequence[Config], datasets: object, store: Store
+) -> list[Study]:
+    """A study of the experiment `name` for each data set. `configs` differ in their seeds alone."""
+    experiment, first = EXPERIMENTS[name], configs[0]
+    named = "dataset" in first.given or datasets is not None
+    central = CENTRAL_ONLY if first.preset == PRESET and not named else ()
     seeds = [config.seed for config in configs]
     return [
-        Study(experiment, store, base.replace(dataset=dataset), seeds, dataset in central)
-        for dataset in dict.fromkeys(as_list(datasets))
+        Study(experiment, store, base, seeds, base.dataset in central)
+        for base in bases_of(first, datasets, experiment.datasets, METHOD)
     ]
 
 
@@ -57,11 +64,12 @@ class Pace(NamedTuple):
     channels: int
 
 
-def _pace(base: Config) -> Pace:
-    """Time a few steps. This also refuses data on which no experiment could be scored."""
+def _pace(study: Study) -> Pace:
+    """Time a few steps. This also refuses data on which the experiment could not be scored."""
+    base = study.base
     planned = plan(base.replace(masking="patch", components=None, ratio=0.1, compile=False))
     config, data = planned.config, planned.data.limited(planned.config.limit)
-    if reason := why_no_probes(data):
+    if study.needs_labels and (reason := why_no_probes(data)):
         raise PmaeError(f"Cannot compare methods on {data.name}: {reason}.")
     data, device = data.limited(max(TIMED_IMAGES, config.batch_size)), pick_device(config.device)
     train = Sample(data, data.splits["train"], Preprocessing.fit(data), device)
@@ -74,7 +82,7 @@ def _seconds(study: Study, job: Job, pace: Pace, pretrain: bool) -> float:
     config = study.source.resolve(job.config)
     assert config.epochs
     images = min(study.source.train, config.limit or study.source.train)
-    unmasked = model_flops(config.replace(masking="pca", ratio=None), pace.channels)
+    unmasked = model_flops(config, pace.channels, masked=False)
     # Probing is about a third of an epoch for each encoder that is run over the images.
     encoders = 1 + 2 * (config.probes == "all") + 4 * config.curve
     after = (job.recipe.epochs if job.recipe else 0) + encoders / 3
@@ -117,8 +125,9 @@ def workload(studies: Iterable[Study]) -> Workload:
             if whole in seen:
                 continue
             if study.name not in paces:
-                paces[study.name] = _pace(study.base)
-            pretrain = weights not in seen and not study.store.has_weights(study.source, job.config)
+                paces[study.name] = _pace(study)
+            trained = study.store.has_weights(study.source, job.config, job.after)
+            pretrain = weights not in seen and not trained
             seen |= {whole, weights}
             pretrainings += pretrain
             finetunings += job.recipe is not None
@@ -132,7 +141,7 @@ def complete(studies: Sequence[Study]) -> None:
         say(str(left))
     for study in studies:
         for job in study.missing():
-            study.store.obtain(job.config, recipe=job.recipe)
+            study.store.obtain(job.config, recipe=job.recipe, after=job.after, exam=job.exam)
 
 
 def conduct(name: str, configs: Sequence[Config], datasets: object, store: Store) -> list[Study]:

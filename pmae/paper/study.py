@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pmae.config import Config
+from pmae.exams import Exam
 from pmae.paper.design import (
     MAE_STANDARD,
     METHOD,
@@ -22,10 +23,12 @@ CHEAP: dict[str, Any] = {"probes": "linear", "curve": False}
 
 
 class Job(NamedTuple):
-    """One record: of pre-training and probing, or of fine-tuning after it."""
+    """One record: of pre-training and probing, or of fine-tuning or an exam after it."""
 
     config: Config
     recipe: Recipe | None = None
+    after: Config | None = None  # the first stage, if this is a second
+    exam: Exam | None = None
 
 
 def score(record: Record, probe: str = "linear", split: str | None = None) -> float:
@@ -40,6 +43,8 @@ class Study:
 
     With `central`, it leaves out each extra arm that lacks a record.
     """
+
+    needs_labels = True
 
     def __init__(
         self,
@@ -76,12 +81,15 @@ class Study:
             settings |= {"mask_per": "image", "components": None}
         return self.base.replace(**settings)
 
+    def _job(self, arm: Arm, seed: int, choice: dict[str, float]) -> Job:
+        return Job(self._config(arm, seed, choice))
+
     def _trial(self, arm: Arm, value: float, seed: int) -> Job:
         """A run that leaves test unscored. One that was scored in full since serves as well."""
         assert arm.tunes
-        full = self._config(arm, seed, {arm.tunes: value})
-        trial = Job(full.replace(**CHEAP, score_test=False))
-        return Job(full) if not self._find(trial) and self._find(Job(full)) else trial
+        full = self._job(arm, seed, {arm.tunes: value})
+        trial = full._replace(config=full.config.replace(**CHEAP, score_test=False))
+        return full if not self._find(trial) and self._find(full) else trial
 
     def choice(self, arm: Arm) -> dict[str, float]:
         """What validation chose for `arm`. Until its sweep is whole, this is a placeholder."""
@@ -96,11 +104,12 @@ class Study:
         return {arm.tunes: max(scores, key=lambda value: scores[value])}
 
     def _final(self, arm: Arm, seed: int) -> Job:
-        return Job(self._config(arm, seed, self.choice(arm)))
+        return self._job(arm, seed, self.choice(arm))
 
     def _finetuning(self, arm: Arm, seed: int, from_scratch: bool = False) -> Job:
         recipe = finetuning_recipe(self.base.preset, seed, from_scratch)
-        return Job(self._final(arm, seed).config.replace(**CHEAP), recipe)
+        final = self._final(arm, seed)
+        return final._replace(config=final.config.replace(**CHEAP), recipe=recipe)
 
     def _finetuned_seeds(self, arm: Arm) -> list[int]:
         return self.seeds[: self.experiment.finetuned.get(arm, 0)]

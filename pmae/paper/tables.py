@@ -19,6 +19,7 @@ from pmae.summary import BASELINES, imbalanced, machine, metric_name, over_seeds
 Rows = list[list[str]]
 PROBES = {"linear": "Linear", "mlp": "MLP", "knn": "k-NN", "finetune": "Fine-tuned"}
 NOT_RUN = "not run"
+SYMBOLS = {"gamma": "γ ×", "object_weight": "λ₁", "gan_weight": "λ₂"}
 
 
 def scale(study: Study) -> str:
@@ -92,7 +93,7 @@ def protocols_table(study: Study) -> Rows:
 
 def tuning_table(studies: Sequence[Study], arm: Arm) -> Rows:
     """The validation score of each candidate, and the one that was chosen."""
-    name = {"gamma": "γ ×"}.get(arm.tunes or "", arm.tunes)
+    name = SYMBOLS.get(arm.tunes or "", arm.tunes)
     rows = [[arm.title, *(f"{name} {value:g}" for value in arm.candidates)]]
     for study in studies:
         if arm in study.left_out:
@@ -134,7 +135,8 @@ def _claim_row(claim: Claim, study: Study, published: Published) -> list[str]:
     higher, lower = (side.published(published, study.name) for side in (claim.higher, claim.lower))
     printed = "none"
     if higher is not None and lower is not None:
-        printed = f"{higher:.1f} against {lower:.1f}\n{TITLES[counterpart(study.name)]}"
+        benchmark = claim.benchmark or TITLES[counterpart(study.name)]
+        printed = f"{higher:.1f} against {lower:.1f}\n{benchmark}"
     if not claim.tested(study):
         return [study.name, printed, NOT_RUN, "none"]
     ours = claim.compare(study)
@@ -149,20 +151,25 @@ def _claim_row(claim: Claim, study: Study, published: Published) -> list[str]:
 
 
 def claims_table(
-    studies: Mapping[str, Sequence[Study]], published: Published, ours_too: bool = True
+    studies: Mapping[str, Sequence[Study]],
+    published: Published,
+    ours_too: bool = True,
+    claims: Sequence[Claim] = (),
 ) -> Rows:
-    """The claims of the experiments that `studies` has, on each data set."""
-    rows = [["Data and scale", f"Published\n{EPOCHS} epochs", "Ours", "Verdict"]]
-    for claim in CLAIMS:
+    """Those `claims`, by default the first paper's, whose experiments `studies` has."""
+    rows = [
+        ["Data and scale", "Published" + f"\n{EPOCHS} epochs" * (not claims), "Ours", "Verdict"]
+    ]
+    for claim in claims or CLAIMS:
         if claim.experiment in studies and (claim.where or ours_too):
             rows.append([f"{claim.text} ({claim.where or 'our own question'})"])
             rows += [_claim_row(claim, study, published) for study in studies[claim.experiment]]
     return rows
 
 
-def tally(studies: Mapping[str, Sequence[Study]]) -> str:
+def tally(studies: Mapping[str, Sequence[Study]], claims: Sequence[Claim] = ()) -> str:
     """How the paper's claims fared, in a sentence."""
-    claims = [claim for claim in CLAIMS if claim.where and claim.experiment in studies]
+    claims = [claim for claim in claims or CLAIMS if claim.where and claim.experiment in studies]
     tests = [(c, study) for c in claims for study in studies[c.experiment] if c.tested(study)]
     counts = Counter(claim.compare(study).verdict for claim, study in tests)
     return (

@@ -1,0 +1,1 @@
+"""The experiments of the second paper, on object masking."""
