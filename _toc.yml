@@ -11,6 +11,7 @@ parts:
       - file: notebooks/pixel_vs_pc_target
       - file: notebooks/kernel_pca
       - file: notebooks/other_bases
+      - file: objects
       - file: limits
   - caption: Our own recipes
     chapters:
@@ -23,6 +24,7 @@ parts:
       - file: manual/install
       - file: manual/own-images
       - file: manual/data
+      - file: manual/masks
       - file: manual/commands
       - file: manual/settings
       - file: manual/scale

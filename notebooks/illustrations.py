@@ -9,15 +9,15 @@
 # %% [markdown]
 # # Drawing the method
 #
-# This notebook draws the figures of the method chapter, with the same masking code that training
-# uses. Its images are squares cut from four photographs that ship with scikit-image, and the
-# principal components are fitted to those squares.
+# This notebook draws the figures of the two method chapters, with the same masking code that
+# training uses. Its images are squares cut from four photographs that ship with scikit-image, and
+# the principal components are fitted to those squares. The last figure shows `scenes`.
 
 # %% tags=["hide-cell"]
 from myst_nb import glue
 
 from pmae.notebook import Parameters, picture
-from pmae.plots import method
+from pmae.plots import method, objects
 
 parameters = Parameters(globals())
 
@@ -49,3 +49,6 @@ glue("bands", picture(method.bands(example), "Photographs split into bands of co
 
 # %%
 glue("dependence", picture(method.dependence(config.seed), "Three point clouds and their axes"))
+
+# %%
+glue("mask_styles", picture(objects.mask_styles(), "Objects hidden by shape, by box and by either"))

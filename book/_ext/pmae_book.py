@@ -11,7 +11,7 @@ from sphinx.util.docutils import SphinxDirective
 
 import pmae
 from pmae.presets import PRESETS
-from pmae.recipe import Recipe
+from pmae.recipe import Recipe, Segmenting
 from pmae.settings import rules
 from pmae.summary import machine, markdown_table
 
@@ -26,13 +26,13 @@ def every_page(app: Sphinx, env: BuildEnvironment, *changes: set[str]) -> list[s
 
 
 class SettingsTable(SphinxDirective):
-    """The settings of a role, or of `finetune`, or how the presets differ, read from the code."""
+    """The settings of a role or of a command, or how the presets differ, read from the code."""
 
     required_arguments = 1
 
     def run(self) -> list[nodes.Node]:
         def shown(value: object) -> str:
-            return "unset" if value is None else f"`{value}`"
+            return "unset" if value is None or value == "" else f"`{value}`"
 
         which = self.arguments[0]
         if which == "presets":
@@ -41,10 +41,11 @@ class SettingsTable(SphinxDirective):
             rows = [["Setting", *PRESETS]]
             rows += [[f"`{name}`", *(shown(config[name]) for config in configs)] for name in names]
         else:
-            defaults = Recipe() if which == "finetune" else pmae.Config()
+            commands = {"finetune": Recipe(), "segment": Segmenting()}
+            defaults = commands.get(which, pmae.Config())
             rows = [["Setting", "Default", "Meaning"]]
             for name, rule in rules(defaults).items():
-                if which in ("finetune", rule.role):
+                if which in (*commands, rule.role):
                     choices = f": {', '.join(map(shown, rule.choices))}" if rule.choices else ""
                     rows.append([f"`{name}`", shown(getattr(defaults, name)), rule.help + choices])
         return self.parse_text_to_nodes(markdown_table(rows))
