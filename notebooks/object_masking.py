@@ -45,6 +45,11 @@ chapter = StagedChapter("object_masking", parameters.configs(), datasets)
 # It masks among the 512 leading components. Its encoder sees every patch, so the same steps cost it
 # more arithmetic.
 #
+# On `scenes`, the linear probe comes close to 100% after any pre-training, which leaves no room for
+# a lead. So we added a probe with few labels, after seeing that for patches and before scoring any
+# run with objects on test. It is the mean over ten draws of the labelled images, and the ablations
+# are judged by it.
+#
 # The painting error is the root mean squared error of the hidden pixels, out of 255. Every model is
 # given the same object masks for it, so it favours the models that trained on such masks.
 
@@ -68,7 +73,7 @@ chapter.paintings("two_stages", "inpainting")
 # ## Ablations
 #
 # These are on `scenes` alone, whose images have three or four objects. Each row changes one thing
-# in the second stage with objects. Beside the probe and the painting error there are two more
+# in the second stage with objects. Beside the probes and the painting error there are two more
 # scores, both in percent:
 #
 # - **Right partner** is how often the model paints a hidden object in the colour and shape that

@@ -12,12 +12,13 @@ import torch
 from helpers import TINY, arrays, save, with_masks
 
 import pmae
-from pmae import Config, PmaeError
+from pmae import Config, PmaeError, probes
 from pmae.data import grids, scenes
 from pmae.exams import Exam
+from pmae.exams.candidate import Candidate
 from pmae.exams.judge import marks, read_objects
 from pmae.exams.leak import read_shapes
-from pmae.exams.painting import Candidate, detail
+from pmae.exams.painting import detail
 from pmae.paper.objects import design, tables
 from pmae.paper.objects.claims import CLAIMS
 from pmae.paper.objects.study import open_staged
@@ -81,6 +82,22 @@ def test_a_painter_that_copies_the_example_is_marked_as_one(tmp_path, monkeypatc
         expected = {"colour": colour, "shape": shape, "both": 0}
         assert found[f"held_out_{group}"]["copy_example"] == expected
         assert found[f"held_out_{group}"]["painted"] == pytest.approx(expected, abs=5)
+
+
+def test_few_labels_are_few_and_are_scored_on_other_images(run, monkeypatch):
+    sizes, logistic = set(), probes.logistic
+
+    def counted(train, val, classes):
+        sizes.add((tuple(train.labels.bincount().tolist()), len(val.labels)))
+        return logistic(train, val, classes)
+
+    monkeypatch.setattr(probes, "logistic", counted)
+    data = run.read(run.config)
+    data.labels[data.splits["test"]] = (data.labels[data.splits["test"]] + 1) % 3
+    exam = Exam(("few_labels",))
+    val, test = (exam.sit(run, run.config.replace(score_test=s), data)[0] for s in (False, True))
+    assert sizes == {((5, 5, 5), 30)} and (val["split"], test["split"]) == ("val", "test")
+    assert test["few_labels"]["accuracy"] < 20 and val["few_labels"]["accuracy"] > 80
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Exams: what a finished model paints, and what its masks give away. Probes cannot tell either."""
+"""Exams: what a finished model paints, what its masks give away, and how few labels it needs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,14 +8,16 @@ import numpy as np
 
 from pmae.config import Config
 from pmae.data import ImageSet
+from pmae.exams.candidate import Answers, Candidate
+from pmae.exams.few_labels import few_labels
 from pmae.exams.leak import leak
-from pmae.exams.painting import Answers, Candidate, context, inpainting, prompting
+from pmae.exams.painting import context, inpainting, prompting
 from pmae.files import digest
 from pmae.run import Run
 
 VERSION = 1  # raise this when a change to the code changes what an exam measures
 PARTS: dict[str, Callable[[Candidate], Answers]] = {
-    part.__name__: part for part in (inpainting, context, prompting, leak)
+    part.__name__: part for part in (inpainting, context, prompting, leak, few_labels)
 }
 
 

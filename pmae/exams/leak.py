@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from pmae.config import Config
 from pmae.data.scenes import LEADER, SHAPES
-from pmae.exams.painting import CPU, Answers, Candidate
+from pmae.exams.candidate import CPU, Answers, Candidate
 from pmae.objectives.objects import choose_objects, draw_objects
 from pmae.objectives.patches import hidden_patches
 from pmae.optim import schedule, set_rates

@@ -55,7 +55,7 @@ class StagedChapter:
 
     def ratios(self) -> None:
         for study in self.studies["ablations"]:
-            description = "The linear probe and the share of right partners, by object ratio"
+            description = "Accuracy with few labels, and right partners, by object ratio"
             figure = picture(plots.by_object_ratio(study), description)
             show(figure, self._sources(study, list(BY_RATIO.values())))
 

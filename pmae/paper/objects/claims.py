@@ -24,8 +24,13 @@ def _figure(
     return Figure(arm, staged, lambda published, dataset: published.of_objects(model, measure))
 
 
-def probed(arm: Stage, model: str = "", probe: str = "linear", measure: str = "") -> Figure:
-    return _figure(arm, lambda study: study.scores(arm, probe), model, measure or MEASURES[probe])
+def probed(arm: Stage, model: str = "", probe: str = "linear") -> Figure:
+    return _figure(arm, lambda study: study.scores(arm, probe), model, MEASURES[probe])
+
+
+def few(arm: Stage, model: str = "", measure: str = "linear") -> Figure:
+    """On `scenes` the probe with every label leaves no room for a lead."""
+    return _figure(arm, lambda study: study.few_labels(arm), model, measure)
 
 
 def marked(arm: Stage, *path: str) -> Figure:
@@ -41,7 +46,7 @@ def _leak(arm: Stage) -> Figure:
 
 
 def _above_half(study: StagedStudy) -> list[float]:
-    scores = (study.scores(arm) for ratio, arm in design.BY_RATIO.items() if ratio > 0.5)
+    scores = (study.few_labels(arm) for ratio, arm in design.BY_RATIO.items() if ratio > 0.5)
     return [statistics.fmean(seed) for seed in zip(*scores, strict=True)]
 
 
@@ -51,8 +56,8 @@ def _table_10(text: str, lower: Stage, model: str, probe: str) -> Claim:
 
 
 def _table_12(text: str, lower: Stage) -> Claim:
-    both = probed(OBJECTS, "Both terms", measure="accuracy")
-    one = probed(lower, lower.title, measure="accuracy")
+    both = few(OBJECTS, "Both terms", measure="accuracy")
+    one = few(lower, lower.title, measure="accuracy")
     return Claim("ablations", text, "table 12", both, one, "VQA v2")
 
 
@@ -62,7 +67,7 @@ def _against_patches(text: str, where: str, mark: str) -> Claim:
 
 
 _PARTNER = "context", "partner", "both"
-_SMALL = probed(design.SMALL_OBJECTS, "ViT-B, then objects")
+_SMALL = few(design.SMALL_OBJECTS, "ViT-B, then objects")
 CLAIMS = [
     _table_10(
         "A second stage with objects beats one with patches", PATCHES, "Then patches", "linear"
@@ -78,11 +83,12 @@ CLAIMS = [
         probed(OBJECTS, probe="finetune"),
         probed(design.PMAE, probe="finetune"),
     ),
+    Claim("ablations", "With few labels, objects beat patches", None, few(OBJECTS), few(PATCHES)),
     Claim(
         "ablations",
-        "Hiding half of the objects beats hiding more, on average",
+        "With few labels, hiding half of the objects beats hiding more, on average",
         "figure 6",
-        probed(design.BY_RATIO[0.5]),
+        few(design.BY_RATIO[0.5]),
         _figure(design.BY_RATIO[1.0], _above_half),
     ),
     Claim(
@@ -109,8 +115,8 @@ CLAIMS = [
         )
         for style in ("shape", "box")
     ),
-    _table_12("Both terms of the loss beat the patch term alone", design.MIM_ONLY),
-    _table_12("Both beat the object term alone", design.BALANCE_ONLY),
+    _table_12("With few labels, both terms of the loss beat the patch term alone", design.MIM_ONLY),
+    _table_12("They beat the object term alone too", design.BALANCE_ONLY),
     Claim(
         "ablations",
         "The GAN loss gives paintings more detail",
@@ -120,27 +126,34 @@ CLAIMS = [
     ),
     Claim(
         "ablations",
-        "With objects, the larger model beats the smaller",
+        "With few labels and objects, the larger model beats the smaller",
         "table 11",
-        probed(OBJECTS, "ViT-L, then objects"),
+        few(OBJECTS, "ViT-L, then objects"),
         _SMALL,
         "CIFAR-100",
     ),
     Claim(
         "ablations",
-        "In the smaller model too, objects beat the first stage alone",
+        "With few labels, the smaller model after objects beats the first stage alone",
         "table 11",
         _SMALL,
-        probed(design.SMALL_FIRST, "ViT-B, MAE"),
+        few(design.SMALL_FIRST, "ViT-B, MAE"),
         "CIFAR-100",
     ),
-    Claim("ablations", "VQ codes beat pixels", None, probed(design.CODES), probed(OBJECTS)),
+    Claim("ablations", "With few labels, codes beat pixels", None, few(design.CODES), few(OBJECTS)),
     Claim(
         "context",
         "After objects, a model paints the right partner more often than after patches",
         "appendix C",
         marked(OBJECTS, *_PARTNER),
         marked(PATCHES, *_PARTNER),
+    ),
+    Claim(
+        "context",
+        "It does so against 75% of the patches too",
+        None,
+        marked(OBJECTS, *_PARTNER),
+        marked(design.MANY_PATCHES, *_PARTNER),
     ),
     _against_patches(
         "After objects, a held-out answer has the right colour more often than after patches",

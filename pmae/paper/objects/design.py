@@ -49,6 +49,8 @@ _PATCHES = {"masking": "patch"}
 # The baselines do not depend on the method, so the first stage alone computes them.
 FIRST = Stage("The first stage alone", _PATCHES | {"probes": "all"})
 PATCHES = Stage("Then patches", _PATCHES, "ratio", (0.45, 0.6, 0.75), after=FIRST)
+# The probe may choose a low ratio, which asks little of context. So context meets a high one too.
+MANY_PATCHES = Stage("Then 75% of the patches", _PATCHES, after=FIRST)
 OBJECTS = Stage("Then objects", {}, "object_weight", (0.3, 1.0, 3.0), after=FIRST)
 # PMAE's best form in the first paper's chapters. At 64 px, every component would cost more to
 # transform than the model does to run.
@@ -93,7 +95,7 @@ _ABLATED = (
 EXPERIMENTS = {
     "two_stages": Experiment(_MAIN, ("scenes", "ham10000"), finetuned=dict.fromkeys(_MAIN)),
     "ablations": Experiment((FIRST, PATCHES, OBJECTS, *_ABLATED), ("scenes",)),
-    "context": Experiment((FIRST, PATCHES, OBJECTS), ("scenes",)),
+    "context": Experiment((FIRST, PATCHES, MANY_PATCHES, OBJECTS), ("scenes",)),
     "prompting": Experiment((GRID_FIRST, GRID_PATCHES, GRID_OBJECTS), ("grids",)),
 }
 NOTEBOOKS = {

@@ -28,6 +28,7 @@ from pmae.records import Record
 from pmae.store import Store, place
 
 EXAMS = {"scenes": ("inpainting", "context"), "grids": ("prompting",)}
+APART = ("leak", "few_labels")  # these have records of their own, since not every run takes them
 
 
 class StagedStudy(Study):
@@ -38,6 +39,7 @@ class StagedStudy(Study):
     def __init__(self, title: str, store: Store, base: Config, seeds: Sequence[int]) -> None:
         super().__init__(EXPERIMENTS[title], store, base, seeds)
         self.title, self.labelled, self.sweep_seeds = title, self.source.labelled, self.seeds[:1]
+        self.saturates = base.dataset == "scenes"  # with all of its labels, any encoder nears 100%
         if not self.source.masks:
             plan(base.replace(**METHOD))  # refuses, with the remedy
         if not self.labelled:
@@ -63,7 +65,7 @@ class StagedStudy(Study):
 
     def _exam(self, arm: Arm, seed: int, part: str = "") -> Job:
         parts = EXAMS.get(self.base.dataset, ("inpainting",))
-        exam = Exam(("leak",)) if part == "leak" else Exam(parts, pictures=seed == self.seeds[0])
+        exam = Exam((part,)) if part in APART else Exam(parts, pictures=seed == self.seeds[0])
         return self._final(arm, seed)._replace(exam=exam)
 
     def _jobs_of(self, arm: Arm) -> Iterator[Job]:
@@ -73,6 +75,8 @@ class StagedStudy(Study):
             yield self._final(arm, seed)
             if arm is not PMAE:
                 yield self._exam(arm, seed)
+            if self.saturates and self.title != "context":
+                yield self._exam(arm, seed, "few_labels")
             if self.title == "ablations" and arm in BY_STYLE.values():
                 yield self._exam(arm, seed, "leak")
             if self.labelled and seed in self._finetuned_seeds(arm):
@@ -86,6 +90,9 @@ class StagedStudy(Study):
     def marks(self, arm: Arm, part: str, *path: str) -> list[Any]:
         """For each seed, one figure of an exam's `part`."""
         return [reduce(getitem, path, r["exam"][part]) for r in self.examined(arm, part)]
+
+    def few_labels(self, arm: Arm) -> list[float]:
+        return self.marks(arm, "few_labels", "accuracy")
 
     def paintings(self, arm: Arm, part: str) -> dict[str, np.ndarray]:
         """The first seed's pictures. A store publishes those of synthetic images alone."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from pmae.data.scenes import SHAPES
 from pmae.errors import plural
+from pmae.exams.few_labels import EACH
 from pmae.paper.design import Arm
 from pmae.paper.objects.design import BY_RATIO, BY_STYLE, CODES, FIRST, PMAE
 from pmae.paper.objects.study import StagedStudy
@@ -12,6 +13,7 @@ from pmae.paper.tables import SYMBOLS, Rows
 from pmae.published import Published
 from pmae.summary import BASELINES, imbalanced, metric_name, over_seeds
 
+FEW = f"Few labels\n{EACH} a class"
 MARKS = {"colour": "Colour", "shape": "Shape", "both": "Both"}
 CHANCE = [f"{100 / len(SHAPES) ** picks:.1f}" for picks in (1, 1, 2)]  # as many colours as shapes
 
@@ -51,24 +53,35 @@ def stages_table(study: StagedStudy) -> Rows:
         entries = (record[group][name] for record in study.finals(arm))
         return [over_seeds([e["balanced_accuracy"][split] for e in entries])] if uneven else []
 
-    rows = [[study.name, "Linear", *["Linear\nbalanced"] * uneven, "Fine-tuned", "Painting error"]]
+    def few(arm: Arm, entry: str) -> list[str]:
+        if not study.saturates:
+            return []
+        return [over_seeds(study.marks(arm, "few_labels", entry)) if entry else ""]
+
+    more = ["Linear\nbalanced"] * uneven + [FEW] * study.saturates
+    rows = [[study.name, "Linear", *more, "Fine-tuned", "Painting error"]]
     for arm in study.arms:
         linear, tuned = (over_seeds(study.scores(arm, probe)) for probe in ("linear", "finetune"))
-        title = arm.title + _chosen(study, arm)
-        rows.append([title, linear, *balanced(arm, "scores", "linear"), tuned, error(arm)])
+        more = balanced(arm, "scores", "linear") + few(arm, "accuracy")
+        rows.append([arm.title + _chosen(study, arm), linear, *more, tuned, error(arm)])
     rows.append(["Baselines"])
     scratch = [score(record, "finetune") for record in study.finetuned(FIRST, from_scratch=True)]
     for name, title in BASELINES.items():
         probed = [over_seeds(study.baseline(name)), *balanced(FIRST, "baselines", name)]
+        probed += few(FIRST, name * (name == "untrained"))
         rows.append([title, *probed, over_seeds(scratch) if name == "untrained" else "", ""])
     return rows
 
 
 def ablation_table(study: StagedStudy, arms: Mapping[str, Arm]) -> Rows:
-    rows = [[study.name, "Linear", "Right partner", "Painting error", "Detail"]]
+    rows = [[study.name, "Linear", FEW, "Right partner", "Painting error", "Detail"]]
     paths = [("context", "partner", "both"), ("inpainting", "rmse"), ("inpainting", "detail")]
     for title, arm in arms.items():
-        figures = [study.scores(arm), *(study.marks(arm, *path) for path in paths)]
+        figures = [
+            study.scores(arm),
+            study.few_labels(arm),
+            *(study.marks(arm, *path) for path in paths),
+        ]
         rows.append([title + _chosen(study, arm), *map(over_seeds, figures)])
     return rows
 
