@@ -179,6 +179,12 @@ glue("object_claims", chapter.verdicts(ours_too=False))
 glue("object_tally", chapter.tally())
 
 # %% [markdown]
+# The runs were made on several machines, and [their arithmetic differs](../limits.md#object-masking):
+
+# %% tags=["remove-input"]
+chapter.arithmetic()
+
+# %% [markdown]
 # ## At the paper's scale
 #
 # We have run none of the following. The paper's second stage trains on other images than its first,

@@ -16,7 +16,11 @@
 #
 # A fixed judge reads each painting. It holds a template for each of the six shapes in each of the
 # six colours, and names the one that matches best where the object belongs. It reads a faint
-# painting as it does a strong one, so look at the pictures as well as the scores.
+# painting as it does a strong one, so look at the pictures as well as the scores. It also misreads
+# a few true images, which is why the tables score those too.
+#
+# Each model has had [a first stage](../objects.md#two-stages) with 75% of the patches hidden. The
+# second stages start from it and take as many steps again, with patches or with objects.
 
 # %% tags=["remove-cell"]
 from myst_nb import glue
@@ -39,8 +43,9 @@ chapter = StagedChapter("visual_prompting", parameters.configs())
 # ## One object predicts another
 #
 # In `scenes`, the leader's partner has the same shape, the complementary colour, and the opposite
-# place. We hide a square around the partner, which is the same for every shape, and ask the models
-# of [the last chapter](object_masking.ipynb) to paint it.
+# place. We hide a square around the partner, which is the same for every shape, and ask each model
+# to paint it. “Then patches” hides the share that its linear probe chose on validation. That is a
+# low one, which asks little of context, so we add a second stage that goes on at 75%.
 
 # %% tags=["remove-input"]
 chapter.paintings("context", "context")
@@ -50,6 +55,10 @@ chapter.each("context", tables.context_table)
 chapter.say("context", tables.exam_caption)
 
 # %% [markdown]
+# Random patches are enough to learn the rule for the colour. What objects add is the shape, and
+# only in part: the paintings are blurs, in which the judge finds the right shape less than half of
+# the time.
+#
 # ## Following an example
 #
 # A prompt is a 2×2 grid. Its top row is an example, which gives an object a new colour or a new
@@ -73,7 +82,13 @@ chapter.say("prompting", tables.exam_caption)
 
 # %% [markdown]
 # A model that copies a neighbouring cell gets one property right and never both, so the last column
-# is the one that shows an analogy.
+# is the one that shows an analogy. After objects, the model draws it for almost every grid, and as
+# well for held-out answers as for the others. After patches it paints a smudge, and more steps
+# with patches do not help.
+#
+# The prompt's mask is close to those that the model with objects trained on, while random patches
+# hardly ever hide a whole object of a grid. That is the paper's argument, and these grids are the
+# best case for it.
 #
 # ## Verdicts
 

@@ -69,6 +69,10 @@ class StagedChapter:
                 figure = picture(plots.paintings(found), description)
                 show(figure, self._sources(study, list(shown.values())))
 
+    def arithmetic(self) -> None:
+        studies = [study for group in self.studies.values() for study in group]
+        show(table(shared.arithmetic_table(studies)))
+
     def _judged(self) -> dict[str, list[StagedStudy]]:
         judged = {
             title: [study for study in group if study.labelled or title == "prompting"]
