@@ -179,7 +179,7 @@ glue("object_claims", chapter.verdicts(ours_too=False))
 glue("object_tally", chapter.tally())
 
 # %% [markdown]
-# The runs were made on several machines, and [their arithmetic differs](../limits.md#object-masking):
+# The runs are from several machines, and [differ in arithmetic](../limits.md#object-masking):
 
 # %% tags=["remove-input"]
 chapter.arithmetic()
