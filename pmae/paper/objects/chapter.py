@@ -81,7 +81,9 @@ class StagedChapter:
         return {title: group for title, group in judged.items() if group}
 
     def verdicts(self, ours_too: bool = True) -> Text:
-        return table(shared.claims_table(self._judged(), self.published, ours_too, CLAIMS))
+        if not (judged := self._judged()):
+            return paragraph("The claims are about probes, so without labels there is no verdict.")
+        return table(shared.claims_table(judged, self.published, ours_too, CLAIMS))
 
     def tally(self) -> Text:
         return paragraph(shared.tally(self._judged(), CLAIMS))
