@@ -100,10 +100,10 @@ CLAIMS = [
     ),
     Claim(
         "ablations",
-        "A model trained on outlines cheats: it paints the right shape from the outline alone",
+        "Training by shape teaches a model to cheat from an outline, more than training by box",
         "figure 8",
         marked(design.SHAPE, "context", "outlines", "shape"),
-        marked(design.SHAPE, "context", "squares", "shape"),
+        marked(design.BOX, "context", "outlines", "shape"),
     ),
     *(
         Claim(
