@@ -57,6 +57,9 @@ chapter = StagedChapter("object_masking", parameters.configs(), datasets)
 chapter.stages()
 
 # %% [markdown]
+# On `scenes`, both second stages improve on the first. With all the labels they are level, and with
+# few, objects lead. PMAE is far behind either. More training with patches does no harm here.
+#
 # Each method chose one setting among three, by the linear probe on validation with the first seed.
 # Every run also chooses there between the [CLS] token and the mean of the patch tokens.
 
@@ -64,7 +67,8 @@ chapter.stages()
 chapter.tuning("two_stages", PATCHES, OBJECTS, PMAE)
 
 # %% [markdown]
-# These are the first seed's paintings. Grey squares are hidden.
+# These are the first seed's paintings, where grey squares are hidden. The book's records hold
+# pictures of synthetic images alone.
 
 # %% tags=["remove-input"]
 chapter.paintings("two_stages", "inpainting")
@@ -91,7 +95,11 @@ chapter.ratios()
 chapter.ablation({arm.title: arm for arm in design.BY_RATIO.values()})
 
 # %% [markdown]
-# An object that does not fit is given back, so fewer are hidden than were asked for:
+# Half is best here too, and hiding more does harm. With every object hidden, only the background is
+# left to predict them from, and the encoder ends up worse than the first stage left it. All four
+# rows are below the usual second stage, which hides fewer patches.
+#
+# The objects take only a part of the hidden patches, and random ones make up the rest:
 
 # %% tags=["remove-input"]
 chapter.each("ablations", tables.really_hidden)
@@ -106,6 +114,9 @@ chapter.each("ablations", tables.really_hidden)
 chapter.ablation({f"Style {style}": arm for style, arm in design.BY_STYLE.items()})
 
 # %% [markdown]
+# Here the mix is not best. Boxes lead on the probe with few labels and on the partner, and they
+# lose little detail. Outlines come last on both, as the paper expects.
+#
 # To measure the cheating, a small network learns to name the hidden object's shape from the mask
 # alone. It is told which patches are hidden, and sees no pixel. The table has its accuracy in
 # percent, with our patches and with finer ones, nearer to the paper's 14×14. A better reader could
@@ -115,6 +126,10 @@ chapter.ablation({f"Style {style}": arm for style, arm in design.BY_STYLE.items(
 chapter.each("ablations", tables.leak_table)
 
 # %% [markdown]
+# An outline gives the shape away, and a box hardly does. The random patches that we add cover much
+# of an outline on our coarse grid, and little of it on the finer one. So the leak is likely to
+# matter more at the paper's size than at ours.
+#
 # That a mask tells the shape does not show that the model listens. So we also hide both large
 # objects, which leaves only the mask to go by, and score the shape that the model paints.
 
@@ -122,6 +137,11 @@ chapter.each("ablations", tables.leak_table)
 chapter.each("ablations", tables.cheating_table)
 
 # %% [markdown]
+# Under squares every model is at chance, and under outlines every model is above it. That alone is
+# no proof of cheating: only hidden patches are painted, so even a smudge takes the outline's form.
+# Having seen this, we judge the claim by the stricter comparison within the first row. There,
+# training by shape adds a few points to training by box.
+#
 # ### The terms of the loss
 #
 # The paper's table 12 finds both terms together best, on visual question answering.
@@ -131,6 +151,12 @@ terms = {arm.title: arm for arm in (design.MIM_ONLY, design.BALANCE_ONLY)}
 chapter.ablation(terms | {"Both terms": OBJECTS})
 
 # %% [markdown]
+# The balance term does not help. The patch term alone does as well on the probes and better on the
+# paintings, and the tuning above chose the smallest weight that it was offered. The object term
+# alone never scores the background, and leaves the encoder no better than the first stage did. This
+# speaks of [our definition of the term](../objects.md#the-loss), and of scenes whose objects differ
+# less in size than those of photographs.
+#
 # ### The GAN loss
 #
 # The paper's figure 11 shows finer paintings with a discriminator. We choose its weight by the
@@ -143,6 +169,9 @@ chapter.tuning("ablations", design.GAN)
 chapter.paintings("ablations", "inpainting", adversary)
 
 # %% [markdown]
+# The score for detail rises, but what the discriminator adds is a fine grain and not the objects'
+# edges. The error is no lower, and the probes and the partner stay where they were.
+#
 # ### Two model sizes
 #
 # The paper's table 11 compares ViT-B with ViT-L. Our small encoder is half as wide as the usual
@@ -153,6 +182,10 @@ sizes = (design.SMALL_FIRST, design.SMALL_PATCHES, design.SMALL_OBJECTS, FIRST, 
 chapter.ablation({arm.title: arm for arm in sizes})
 
 # %% [markdown]
+# Objects help at both sizes, and their lead over patches is larger for the small model. After
+# objects, the two sizes are level with few labels, so we do not see the gain from size that the
+# paper reports. In the paper's own table, objects lower the linear probe of the smaller model.
+#
 # ### Pixels or codes
 #
 # MIM-VQGAN predicts each hidden patch's code in place of its pixels, in both stages. The codes come
@@ -166,6 +199,10 @@ chapter.ablation(firsts | targets)
 chapter.paintings("ablations", "context", targets)
 
 # %% [markdown]
+# Codes give bolder and rougher paintings, with a larger error: a bold guess that is wrong costs
+# more than a blur, and the tokenizer adds an error of its own. What they teach depends much on the
+# seed, as the large deviations show, so three seeds cannot rank them against pixels.
+#
 # ## Verdicts
 #
 # They follow [the rule of the first paper's](protocol.ipynb). The published figures are for other
