@@ -12,6 +12,7 @@ parts:
       - file: notebooks/kernel_pca
       - file: notebooks/other_bases
       - file: objects
+      - file: notebooks/object_masking
       - file: notebooks/visual_prompting
       - file: limits
   - caption: Our own recipes

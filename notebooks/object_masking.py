@@ -60,6 +60,10 @@ chapter.stages()
 # On `scenes`, both second stages improve on the first. With all the labels they are level, and with
 # few, objects lead. PMAE is far behind either. More training with patches does no harm here.
 #
+# On `ham10000` the order changes. Objects teach the model to paint a hidden lesion better, but by
+# the probes three seeds cannot tell either second stage from the first. PMAE is ahead of all three,
+# by a little. Two thirds of these images are of one class, so read the balanced accuracy too.
+#
 # Each method chose one setting among three, by the linear probe on validation with the first seed.
 # Every run also chooses there between the [CLS] token and the mean of the patch tokens.
 
