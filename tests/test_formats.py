@@ -33,4 +33,7 @@ def test_a_committed_record_is_filed_under_its_keys(path):
     record = read_record(path)
     assert path.stem == "-".join(record["keys"].values())
     assert path.parent.name == record["data"]["name"] == record["config"]["dataset"]
-    assert f"{record['scores']['linear']['val']:.1f}" in summary(record)
+    if record["data"]["classes"]:
+        assert f"{record['scores']['linear']['val']:.1f}" in summary(record)
+    else:
+        assert "no labels" in summary(record)
