@@ -45,10 +45,10 @@ chapter = StagedChapter("object_masking", parameters.configs(), datasets)
 # It masks among the 512 leading components. Its encoder sees every patch, so the same steps cost it
 # more arithmetic.
 #
-# On `scenes`, the linear probe comes close to 100% after any pre-training, which leaves no room for
-# a lead. So we added a probe with few labels, after seeing that for patches and before scoring any
-# run with objects on test. It is the mean over ten draws of the labelled images, and the ablations
-# are judged by it.
+# On `scenes`, the linear probe comes close to 100% after training with patches, which leaves no
+# room for a lead. So we added a probe with few labels, after seeing that and before scoring any run
+# with objects on test. It is the mean over ten draws of the labelled images, and the ablations are
+# judged by it.
 #
 # The painting error is the root mean squared error of the hidden pixels, out of 255. Every model is
 # given the same object masks for it, so it favours the models that trained on such masks.
@@ -209,8 +209,9 @@ chapter.paintings("ablations", "context", targets)
 #
 # ## Verdicts
 #
-# They follow [the rule of the first paper's](protocol.ipynb). The published figures are for other
-# data and a far larger model, so only their order compares with ours.
+# They follow [the rule of the first paper's](protocol.ipynb), and the epochs are those of one
+# stage. The published figures are for other data and a far larger model, so only their order
+# compares with ours.
 
 # %% tags=["remove-input"]
 show(chapter.verdicts())

@@ -13,7 +13,7 @@ from pmae.plots import render
 from pmae.summary import aligned
 
 PANEL_PIXELS = 340
-UNBROKEN = 30  # a cell with at most this many characters stays on one line
+UNBROKEN = 30  # a cell of figures with at most this many characters stays on one line
 NO_MATHS = "tex2jax_ignore mathjax_ignore"
 
 
@@ -78,7 +78,8 @@ def command(line: str) -> Text:
 
 def _cell(tag: str, text: str, span: int) -> str:
     main, _, note = map(html.escape, text.partition("\n"))
-    opening = f'th colspan="{span}"' if span > 1 else tag + ' class="long"' * (len(main) > UNBROKEN)
+    wraps = len(main) > UNBROKEN or (" " in main and not any(map(str.isdigit, main)))
+    opening = f'th colspan="{span}"' if span > 1 else tag + ' class="long"' * wraps
     return f"<{opening}>{main}{f'<br><small>{note}</small>' * bool(note)}</{opening.split()[0]}>"
 
 

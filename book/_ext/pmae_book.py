@@ -60,7 +60,7 @@ class BenchmarkTable(SphinxDirective):
         path = top(self.env.app) / "data" / "benchmarks" / f"{self.arguments[0]}.json"
         record = json.loads(path.read_bytes())
         rows = [
-            [f"`{value}`" if isinstance(value, str) else f"{value:,}" for value in row.values()]
+            [value if isinstance(value, str) else f"{value:,}" for value in row.values()]
             for row in record["rows"]
         ]
         table = markdown_table([list(record["rows"][0]), *rows])

@@ -59,7 +59,7 @@ def by_object_ratio(study: StagedStudy) -> Figure:
     """The paper's figure 6."""
     figure, split = Figure(figsize=(WIDTH, 2.9)), study.first["reported"]["split"]
     panels = {
-        f"Few labels: accuracy on {split}, %": study.few_labels,
+        f"Accuracy on {split}\nwith few labels, %": study.few_labels,
         "Right partner, %": lambda arm: study.marks(arm, "context", "partner", "both"),
     }
     for axes, (title, measure) in zip(figure.subplots(1, 2), panels.items(), strict=True):

@@ -39,7 +39,7 @@ class StagedStudy(Study):
     def __init__(self, title: str, store: Store, base: Config, seeds: Sequence[int]) -> None:
         super().__init__(EXPERIMENTS[title], store, base, seeds)
         self.title, self.labelled, self.sweep_seeds = title, self.source.labelled, self.seeds[:1]
-        self.saturates = base.dataset == "scenes"  # with all of its labels, any encoder nears 100%
+        self.saturates = base.dataset == "scenes"  # with all of its labels, probes near 100%
         if not self.source.masks:
             plan(base.replace(**METHOD))  # refuses, with the remedy
         if not self.labelled:
