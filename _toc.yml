@@ -3,6 +3,7 @@ root: index
 parts:
   - caption: The reproduction
     chapters:
+      - file: notebooks/from_scratch
       - file: method
       - file: notebooks/protocol
       - file: notebooks/main_results
@@ -32,6 +33,7 @@ parts:
       - file: manual/scale
       - file: manual/runs
       - file: manual/notebooks
+      - file: manual/python
   - caption: Appendix
     chapters:
       - file: differences

@@ -13,9 +13,11 @@ dependencies:
   - joblib>=1.4
   - matplotlib-base>=3.9
   - numpy>=2.2
+  - pandas>=2.2
   - pillow>=11
   - pycocotools>=2.0.8
   - pytorch>=2.9
+  - pyyaml>=6
   - safetensors>=0.5
   - scikit-image>=0.25
   - scikit-learn>=1.6
@@ -29,6 +31,7 @@ dependencies:
   - jupytext
   - papermill
   - tensorboard
+  - import-linter
   - mypy
   - pytest
   - pytest-xdist

@@ -31,10 +31,12 @@
 # ```
 
 # %% tags=["hide-cell"]
-from pmae import summary
-from pmae.cost import benchmark, tables
-from pmae.notebook import Parameters, paragraph, picture, project_data, project_store, show, table
-from pmae.plots.cost import training_time
+from pmae_experiments import summaries
+from pmae_experiments.cost import benchmark
+from pmae_experiments.display import paragraph, picture, show, table
+from pmae_experiments.notebook import Parameters, project_data, project_store
+from pmae_experiments.plots.cost import training_time
+from pmae_experiments.tables import cost as tables
 
 parameters = Parameters(globals(), own=["measure", "rounds", "compiled"])
 
@@ -46,7 +48,7 @@ measure = None  # unset, the script measures, and so does a notebook with other 
 rounds = 7
 compiled = None  # also time compiled steps, which takes minutes to prepare; unset, all but smoke
 
-# %% tags=["hide-input"]
+# %%
 (config,) = parameters.configs()
 store, committed = project_store(), project_data("benchmarks")
 timing = benchmark.Timing.of(measure=measure, rounds=rounds, compiled=compiled)
@@ -55,7 +57,7 @@ for record in records:
     gflops = tables.ceiling(record).max() / 1e9
     show(
         paragraph(
-            f"Measured on {record['settings']['dataset']} ({summary.machine(record)}),",
+            f"Measured on {record['settings']['dataset']} ({summaries.machine(record)}),",
             f"where the ceiling is {gflops:,.0f} GFLOP/s.",
         ),
         table(tables.speed_table(record)),
@@ -71,7 +73,7 @@ show(paragraph(tables.unmeasured(records)))
 #
 # We set these targets before measuring. The range is that of the rounds.
 
-# %% tags=["hide-input"]
+# %%
 show(*(table(tables.target_table(record)) for record in records))
 
 # %% [markdown]
@@ -79,7 +81,7 @@ show(*(table(tables.target_table(record)) for record in records))
 #
 # These are the shares of an uncompiled step, by PyTorch's profiler.
 
-# %% tags=["hide-input"]
+# %%
 for record in records:
     show(table(tables.profile_table(record)), paragraph(tables.headroom(record)))
 
@@ -101,7 +103,7 @@ for record in records:
 # They are worked out from timed steps: we did not run 800 epochs. The authors' published figure,
 # for a Quadro RTX 6000, is about 300 minutes for PMAE {cite:p}`bizeul2025`.
 
-# %% tags=["hide-input"]
+# %%
 description = "Bars of the training time of MAE at five ratios, and of PMAE"
 show(*(picture(training_time(record), description) for record in records))
 

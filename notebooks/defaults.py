@@ -20,8 +20,12 @@
 # %% tags=["hide-cell"]
 from myst_nb import glue
 
-from pmae import summary, tuning
-from pmae.notebook import Parameters, as_list, paragraph, project_store, show, table
+from pmae.results import summary
+from pmae.settings import as_list
+from pmae_experiments import summaries
+from pmae_experiments.display import paragraph, show, table
+from pmae_experiments.notebook import Parameters, project_store
+from pmae_experiments.tables import recipes
 
 parameters = Parameters(globals(), own=["datasets"])
 
@@ -37,6 +41,7 @@ records = [
     [store.obtain(config.replace(dataset=name)).record for config in configs]
     for name in as_list(datasets)
 ]
+final = summaries.as_frame(record for group in records for record in group)  # to plot as you like
 
 # %% [markdown]
 # ## Accuracy
@@ -46,9 +51,9 @@ records = [
 # standard deviation.
 
 # %%
-glue("defaults_accuracy", table(summary.comparison_table(records)))
+glue("defaults_accuracy", table(summaries.comparison_table(records)))
 
-# %% tags=["remove-input"]
+# %%
 paragraph(*(f"{r['data']['name']}: {w}" for r, *_ in records for w in summary.warnings(r)))
 
 # %% [markdown]
@@ -64,7 +69,7 @@ paragraph(*(f"{r['data']['name']}: {w}" for r, *_ in records for w in summary.wa
 # edge map, by the linear probe's validation accuracy with one seed. Runs that drop patches get more
 # images, for about the same time.
 
-# %% tags=["hide-input"]
+# %%
 dropped = {"drop_patches": 0.5, "target": "image", "budget": 35_000}
 edges = {"edge_weight": 0.3, "crop_area": 0.8}
 faint = {"A faint edge map, of weight 0.003": {"edge_weight": 0.003}}
@@ -82,7 +87,7 @@ for name in [name for name in as_list(datasets) if name in tried and preset == "
     start = configs[0].replace(dataset=name, edge_weight=0)
     trial = start.replace(probes="linear", score_test=False)
     runs = {"No edge map": start} | {title: trial.replace(**c) for title, c in tried[name].items()}
-    rows = tuning.variation_table(name, {t: store.obtain(c).record for t, c in runs.items()})
+    rows = recipes.variation_table(name, {t: store.obtain(c).record for t, c in runs.items()})
     show(table([row[:-1] for row in rows]))
 
 # %% [markdown]
@@ -95,7 +100,7 @@ for name in [name for name in as_list(datasets) if name in tried and preset == "
 # basis, probing and drawing the report come on top.
 
 # %%
-table(summary.cost_table(records))
+table(summaries.cost_table(records))
 
 # %% tags=["remove-cell"]
 glue("defaults_seeds", len(configs), display=False)

@@ -16,8 +16,9 @@
 # %% tags=["hide-cell"]
 from myst_nb import glue
 
-from pmae.notebook import Parameters, picture
-from pmae.plots import method, objects
+from pmae_experiments.display import picture
+from pmae_experiments.notebook import Parameters
+from pmae_experiments.plots import method, objects
 
 parameters = Parameters(globals())
 

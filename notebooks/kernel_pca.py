@@ -17,29 +17,65 @@
 # - **As released,** the kernel compares pixel coordinates. Its eigenvectors are images themselves,
 #   so the mask is a linear one in another basis. This is `kernel`.
 #
-# Both have the component target and the authors' ratio. Each row of pictures has a mask that hides
-# about that share of this photograph. The bases are fitted to squares cut from [four
-# photographs](../references.md).
+# Both have the component target and the authors' ratio.
 
-# %% tags=["remove-cell"]
-from pmae.notebook import Parameters, table
-from pmae.paper.chapter import Chapter
-from pmae.paper.design import COMPONENTS, KERNEL, KERNEL_RATIO, PREIMAGE
-from pmae.paper.tables import round_trip_table
+# %% tags=["design", "hide-cell"]
+from pmae_experiments import pages
+from pmae_experiments.claims import Claim
+from pmae_experiments.design import Arm, Experiment
+from pmae_experiments.display import frame, table
+from pmae_experiments.notebook import Parameters
+from pmae_experiments.results import Results
+from pmae_experiments.tables.components import round_trip_table
 
-parameters = Parameters(globals(), own=["datasets"])
+parameters = Parameters(
+    globals(), own=["datasets", "ratios", "kernel_ratio", "gammas", "preimage_gammas"]
+)
 
-# %% tags=["parameters", "remove-cell"]
+# %% tags=["parameters", "protocol"]
 dataset = None  # one name or path
-datasets = None  # or several; with neither, those of the book
+datasets = None  # or several; with neither, those of the experiment below
 preset = "reduced"
 seeds = [0, 1, 2]
+ratios = [0.1, 0.3, 0.5, 0.75, 0.9]  # one grid for every arm that is tuned
+kernel_ratio = 0.3  # the authors' own
+gammas = [1, 4, 16]  # each grid has the authors' default and their printed value
+preimage_gammas = [0.25, 1, 4]
 
-# %% tags=["remove-cell"]
-chapter = Chapter("kernel_pca", parameters.configs(), datasets)
+# %% tags=["design"]
+configs = parameters.configs()
+kernel = dict(target="components", ratio=kernel_ratio)
+MAE = Arm("MAE, oracle", dict(masking="patch"), "ratio", ratios, curve=True)
+COMPONENTS = Arm("PMAE, component target", dict(target="components"), "ratio", ratios, curve=True)
+COMPONENTS_EACH = Arm(
+    "PMAE, component target, a mask for each image",
+    dict(target="components", mask_per="image"),
+    ratio_of=COMPONENTS,
+)
+KERNEL = Arm("KMAE as released", dict(masking="kernel", **kernel), "gamma", gammas)
+PREIMAGE = Arm(
+    "KMAE as described", dict(masking="kernel-preimage", **kernel), "gamma", preimage_gammas
+)
+arms = [MAE, COMPONENTS, COMPONENTS_EACH, KERNEL, PREIMAGE]
+experiment = Experiment(arms, datasets=["cifar10", "pbc_blood"], extra=[COMPONENTS_EACH, PREIMAGE])
+results = Results("kernel_pca", experiment, configs, datasets)
 
-# %% tags=["remove-input"]
-chapter.pictures(KERNEL_RATIO, COMPONENTS, KERNEL, PREIMAGE)
+# %% [markdown]
+# Each tuned arm takes its best value on validation, with the first seed. On `cifar10`, an
+# `extra` arm is trained only if you name that set.
+
+# %% tags=["run"]
+sweep = results.sweep()  # a DataFrame; it trains what has no record
+best = sweep.loc[sweep.groupby(["dataset", "arm"], sort=False).linear_val.idxmax()]
+final = results.final(best)  # another: a row for each arm and seed, scored on test
+frame(best)
+
+# %% [markdown]
+# Each row of pictures has a mask that hides about that share of this photograph. The bases are
+# fitted to squares cut from [four photographs](../references.md).
+
+# %%
+pages.pictures(results, kernel_ratio, COMPONENTS, KERNEL, PREIMAGE)
 
 # %% [markdown]
 # ## Choosing γ
@@ -50,16 +86,16 @@ chapter.pictures(KERNEL_RATIO, COMPONENTS, KERNEL, PREIMAGE)
 # on CIFAR-10 is about 1 times the default over images, and 15 times the default over coordinates.
 # These are the linear probe's validation scores, with the first seed.
 
-# %% tags=["remove-input"]
-chapter.tuning(KERNEL, PREIMAGE)
+# %%
+pages.tuning(results, KERNEL, PREIMAGE)
 
 # %% [markdown]
 # The described form is not lossless: even with nothing hidden, the encoder gets the image's
 # pre-image and not the image. This is the squared error of that round trip on validation images, as
 # a share of their squared distance from the mean colour. The probes still get the true images.
 
-# %% tags=["remove-input"]
-table(round_trip_table(chapter.studies, PREIMAGE))
+# %%
+table(round_trip_table(results.studies, PREIMAGE))
 
 # %% [markdown]
 # ## Results
@@ -67,30 +103,37 @@ table(round_trip_table(chapter.studies, PREIMAGE))
 # The kernels have their γ tuned and a fixed ratio, and PCA has its ratio tuned. We set the
 # published figure beside the released form, since that is what the authors' code computes.
 
-# %% tags=["remove-input"]
-chapter.comparison()
+# %%
+pages.comparison(results)
 
-# %% tags=["remove-input"]
-chapter.results()
+# %%
+pages.scores(results)
 
 # %% [markdown]
 # ## Verdicts
 
-# %% tags=["remove-input"]
-chapter.verdicts()
+# %% tags=["design"]
+results.claims = [
+    Claim("Kernel PCA, as released, beats PCA", "table 8", KERNEL, COMPONENTS),
+    Claim("Kernel PCA, as described, beats PCA", "table 8", PREIMAGE, COMPONENTS),
+]
+
+# %%
+pages.verdicts(results)
 
 # %% [markdown]
 # ## At the paper's scale
 #
 # These are the paper's linear accuracies, in the cells that we have not run.
 
-# %% tags=["remove-input"]
-chapter.not_run()
+# %%
+pages.not_run(results)
 
 # %% [markdown]
 # This fills one column, given a GPU. For another, name `tinyimagenet`, `dermamnist`, `bloodmnist`
-# or `pathmnist`.
+# or `pathmnist`. The grid has each of the authors' best ratios.
 #
 # ```bash
-# papermill notebooks/kernel_pca.ipynb out.ipynb -p preset paper -p dataset cifar10
+# papermill notebooks/kernel_pca.ipynb out.ipynb -p preset paper -p dataset cifar10 \
+#     -p ratios "[0.1, 0.2, 0.3, 0.6, 0.75, 0.8, 0.9]"
 # ```

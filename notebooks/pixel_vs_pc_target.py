@@ -19,54 +19,90 @@
 # output, and weighs each component by its variance. We compare them at their own best ratios, and
 # at a random one. A row that names no target has the pixel target.
 
-# %% tags=["remove-cell"]
-from pmae.notebook import Parameters
-from pmae.paper.chapter import Chapter
-from pmae.paper.design import COMPONENTS, PMAE
+# %% tags=["design", "hide-cell"]
+from pmae_experiments import pages
+from pmae_experiments.claims import Claim
+from pmae_experiments.design import Arm, Experiment
+from pmae_experiments.display import frame
+from pmae_experiments.notebook import Parameters
+from pmae_experiments.results import Results
 
-parameters = Parameters(globals(), own=["datasets"])
+parameters = Parameters(globals(), own=["datasets", "ratios"])
 
-# %% tags=["parameters", "remove-cell"]
+# %% tags=["parameters", "protocol"]
 dataset = None  # one name or path
-datasets = None  # or several; with neither, those of the book
+datasets = None  # or several; with neither, those of the experiment below
 preset = "reduced"
 seeds = [0, 1, 2]
+ratios = [0.1, 0.3, 0.5, 0.75, 0.9]  # one grid for every arm that is tuned
 
-# %% tags=["remove-cell"]
-chapter = Chapter("pixel_vs_pc_target", parameters.configs(), datasets)
+# %% tags=["design"]
+configs = parameters.configs()
+PMAE = Arm("PMAE, oracle", dict(masking="pca"), "ratio", ratios, curve=True)
+PMAE_RANDOM = Arm("PMAE, random", dict(masking="pca", ratio="random"))
+PMAE_EACH = Arm("PMAE, a mask for each image", dict(mask_per="image"), ratio_of=PMAE, curve=True)
+COMPONENTS = Arm("PMAE, component target", dict(target="components"), "ratio", ratios, curve=True)
+COMPONENTS_RANDOM = Arm("PMAE, component target, random", dict(target="components", ratio="random"))
+COMPONENTS_EACH = Arm(
+    "PMAE, component target, a mask for each image",
+    dict(target="components", mask_per="image"),
+    ratio_of=COMPONENTS,
+)
+arms = [PMAE, PMAE_RANDOM, PMAE_EACH, COMPONENTS, COMPONENTS_RANDOM, COMPONENTS_EACH]
+experiment = Experiment(
+    arms, datasets=["cifar10", "pbc_blood"], extra=[COMPONENTS_RANDOM, COMPONENTS_EACH]
+)
+results = Results("pixel_vs_pc_target", experiment, configs, datasets)
 
-# %% tags=["remove-input"]
-chapter.comparison()
+# %% [markdown]
+# Each tuned arm takes its best value on validation, with the first seed. On `cifar10`, an
+# `extra` arm is trained only if you name that set.
 
-# %% tags=["remove-input"]
-chapter.results()
+# %% tags=["run"]
+sweep = results.sweep()  # a DataFrame; it trains what has no record
+best = sweep.loc[sweep.groupby(["dataset", "arm"], sort=False).linear_val.idxmax()]
+final = results.final(best)  # another: a row for each arm and seed, scored on test
+frame(best)
+
+# %%
+pages.comparison(results)
+
+# %%
+pages.scores(results)
 
 # %% [markdown]
 # ## Choosing the ratios
 #
 # These are the linear probe's validation scores, with the first seed.
 
-# %% tags=["remove-input"]
-chapter.tuning(PMAE, COMPONENTS)
+# %%
+pages.tuning(results, PMAE, COMPONENTS)
 
 # %% [markdown]
 # ## Verdicts
 
-# %% tags=["remove-input"]
-chapter.verdicts()
+# %% tags=["design"]
+results.claims = [
+    Claim("The component target beats the pixel target", "table 6", COMPONENTS, PMAE),
+    Claim("At a random ratio, it does so too", None, COMPONENTS_RANDOM, PMAE_RANDOM),
+]
+
+# %%
+pages.verdicts(results)
 
 # %% [markdown]
 # ## At the paper's scale
 #
 # These are the paper's linear accuracies, in the cells that we have not run.
 
-# %% tags=["remove-input"]
-chapter.not_run()
+# %%
+pages.not_run(results)
 
 # %% [markdown]
 # This fills one column, given a GPU. For another, name `tinyimagenet`, `dermamnist`, `bloodmnist`
-# or `pathmnist`.
+# or `pathmnist`. The grid has each of the authors' best ratios.
 #
 # ```bash
-# papermill notebooks/pixel_vs_pc_target.ipynb out.ipynb -p preset paper -p dataset cifar10
+# papermill notebooks/pixel_vs_pc_target.ipynb out.ipynb -p preset paper -p dataset cifar10 \
+#     -p ratios "[0.1, 0.2, 0.3, 0.6, 0.75, 0.8, 0.9]"
 # ```

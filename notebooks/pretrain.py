@@ -22,14 +22,16 @@
 # %% tags=["hide-cell"]
 from pathlib import Path
 
-from pmae import plots, summary
 from pmae.bases import obtain_basis
+from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.device import pick_device
-from pmae.notebook import Parameters, paragraph, picture, project_store, table
-from pmae.pictures import read_pictures
-from pmae.plots.images import reconstruction_caption
-from pmae.preprocessing import Preprocessing, Sample
-from pmae.store import train_in
+from pmae.results import plots, summary
+from pmae.results.pictures import read_pictures
+from pmae.results.plots.images import reconstruction_caption
+from pmae_experiments import summaries
+from pmae_experiments.display import paragraph, picture, table
+from pmae_experiments.notebook import Parameters, project_store
+from pmae_experiments.store import train_in
 
 parameters = Parameters(globals(), own=["out", "overwrite"])
 
@@ -56,7 +58,7 @@ if out is None:
 else:
     outcomes = train_in(Path(str(out)), configs, overwrite)
 record, data = outcomes[0].record, outcomes[0].data
-paragraph(summary.provenance(record, outcomes[0].trained))
+paragraph(summaries.provenance(record, outcomes[0].trained))
 
 # %% [markdown]
 # ## The images
@@ -76,7 +78,7 @@ picture(plots.samples(data), "A few training images")
 # %%
 used = data.limited(configs[0].limit)
 preprocessing = Preprocessing.fit(used, configs[0].normalise)
-train = Sample(used, used.splits["train"], preprocessing, pick_device(configs[0].device))
+train = Subset(used, used.splits["train"], preprocessing, pick_device(configs[0].device))
 basis = obtain_basis("pca", train, configs[0].components or 512)
 picture(plots.spectrum(basis), "The variance of the leading principal components")
 
@@ -96,7 +98,7 @@ picture(plots.hidden_share(record), "How much the run's masks hid")
 pictures = read_pictures(outcomes[0].pictures_path)
 picture(plots.reconstructions(pictures), "Images, their two parts, and reconstructions")
 
-# %% tags=["remove-input"]
+# %%
 paragraph(reconstruction_caption(record))
 
 # %% [markdown]
@@ -118,10 +120,10 @@ picture(plots.loss_curve(*(o.record for o in outcomes)), "The training loss agai
 # %%
 picture(plots.scores(record), "The probes beside the baselines") if record["scores"] else None
 
-# %% tags=["remove-input"]
+# %%
 table(summary.score_table(record)) if record["scores"] else None
 
-# %% tags=["remove-input"]
+# %%
 paragraph(
     *(f"Seed {o.record['config']['seed']}. {summary.verdict(o.record)}" for o in outcomes),
     *summary.warnings(record),

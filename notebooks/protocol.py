@@ -14,32 +14,40 @@
 # the same encoder, decoder, optimiser, crops and number of images. The tuned ones choose among the
 # same ratios.
 
-# %% tags=["remove-cell"]
+# %% tags=["hide-cell"]
 from myst_nb import glue
 
-from pmae.notebook import Parameters, paragraph, project_data, project_store, table
-from pmae.paper import tables, verdicts
-from pmae.paper.design import EXPERIMENTS
-from pmae.paper.running import conduct
-from pmae.published import Published
+from pmae_experiments import pages, verdicts
+from pmae_experiments.chapters import protocol_chapters, protocol_parameters
+from pmae_experiments.display import paragraph, table
+from pmae_experiments.notebook import Parameters, project_store
+from pmae_experiments.tables import components as tables
 
-parameters = Parameters(globals(), own=["datasets"])
+parameters = Parameters(globals(), own=protocol_parameters())
 
-# %% tags=["parameters", "remove-cell"]
+# %% tags=["parameters"]
 dataset = None  # one name or path
-datasets = None  # or several; with neither, those of the book
+datasets = None  # or several; with neither, those of each chapter
 preset = "reduced"
 seeds = [0, 1, 2]
+ratios = None  # unset, each chapter's own grid
 
-# %% tags=["remove-cell"]
-configs, store = parameters.configs(), project_store()
-studies = {name: conduct(name, configs, datasets, store) for name in EXPERIMENTS}
-main = studies["main_results"]
+# %% [markdown]
+# The chapters that follow declare their own experiments. This runs them all, as they stand there.
 
-# %% tags=["remove-input"]
+# %%
+given, store = parameters.given(), project_store()
+experiments = {
+    chapter.name: chapter.results(chapter.taken(given), store, run=True)
+    for chapter in protocol_chapters()
+}
+every = [results for group in experiments.values() for results in group]
+main = experiments["main_results"][0].studies
+
+# %%
 table(tables.scale_table(main))
 
-# %% tags=["remove-input"]
+# %%
 table(tables.settings_table(main[0]))
 
 # %% [markdown]
@@ -60,25 +68,25 @@ table(tables.settings_table(main[0]))
 #
 # ## Verdicts
 
-# %% tags=["remove-input"]
+# %%
 paragraph(verdicts.RULE)
 
 # %% [markdown]
 # ## Machines
 
-# %% tags=["remove-input"]
-everything = [study for group in studies.values() for study in group]
+# %%
+everything = [study for results in every for study in results.studies]
 table(tables.machines_table(everything))
 
 # %% [markdown]
 # A run trains in bf16 where its machine has that in hardware, and otherwise in fp32. So two rows of
 # a comparison can differ in their arithmetic as well as in their method.
 
-# %% tags=["remove-input"]
+# %%
 table(tables.arithmetic_table(everything))
 
 # %% tags=["remove-cell"]
-glue("claims", table(tables.claims_table(studies, Published(project_data("")), ours_too=False)))
-glue("claims_tally", paragraph(tables.tally(studies), tables.headline(main)))
+glue("claims", pages.verdicts(*every, ours_too=False))
+glue("claims_tally", paragraph(pages.tally(*every), tables.headline(main)))
 glue("claims_coverage", paragraph(tables.coverage(main)))
 glue("claims_rule", paragraph(verdicts.RULE))

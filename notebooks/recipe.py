@@ -26,27 +26,31 @@
 # %% tags=["hide-cell"]
 from myst_nb import glue
 
-from pmae import tuning
-from pmae.notebook import Parameters, paragraph, picture, project_data, project_store, show, table
-from pmae.plots.cost import accuracy_by_compute
-from pmae.published import Published
+from pmae.settings import as_list
+from pmae_experiments.display import paragraph, picture, show, table
+from pmae_experiments.notebook import Parameters, project_data, project_store
+from pmae_experiments.plots.cost import accuracy_by_compute
+from pmae_experiments.published import Published
+from pmae_experiments.summaries import as_frame
+from pmae_experiments.tables import recipes
 
-parameters = Parameters(globals())
+parameters = Parameters(globals(), own=["patch_ratios"])
 
 # %% tags=["parameters"]
 dataset = "cifar10"
 preset = "best"
 seed = 0
+patch_ratios = [0.25, 0.375, 0.625, 0.75]  # that MAE's tuning tries, beside 0.5
 
-# %% tags=["hide-input"]
+# %%
 (best,) = parameters.configs()
 store = project_store()
+untuned = best.replace(crop_area=0.5)  # the preset, as it was before the tuning below
 
 
 def trial(epochs, changes):
-    """A run for tuning. They all start from the crop that `best` had before it was tuned."""
-    start = best.replace(crop_area=0.5, epochs=epochs, probes="linear", score_test=False)
-    return store.obtain(start.replace(**changes)).record
+    config = untuned.replace(epochs=epochs, probes="linear", score_test=False, **changes)
+    return store.obtain(config).record
 
 
 MAE = {"masking": "patch", "ratio": 0.5}
@@ -58,7 +62,7 @@ MAE = {"masking": "patch", "ratio": 0.5}
 # the linear probe's validation accuracy in percent under each pooling, and the gain of the better
 # one over the row before.
 
-# %% tags=["hide-input"]
+# %%
 no_edges = {"edge_weight": 0}
 all_patches = no_edges | {"drop_patches": 0, "target": "components"}
 adamw = {"optimizer": "adamw", "lr": 1e-3}
@@ -80,7 +84,7 @@ ladders = {
     },
 }
 rungs = {m: {name: trial(1, c) for name, c in ladder.items()} for m, ladder in ladders.items()}
-show(*(table(tuning.ladder_table(method, runs)) for method, runs in rungs.items()))
+show(*(table(recipes.ladder_table(method, runs)) for method, runs in rungs.items()))
 
 # %% [markdown]
 # One epoch shows what speeds up early learning, which need not be what wins after 800. Dropping
@@ -92,7 +96,7 @@ show(*(table(tuning.ladder_table(method, runs)) for method, runs in rungs.items(
 # From the last row of each table, now with two epochs, we change one thing at a time: four that
 # the methods share, and four of each one's own. Each method then takes its best row.
 
-# %% tags=["hide-input"]
+# %%
 shared = {
     "Muon's rate 0.003, from 0.01": {"muon_lr": 3e-3},
     "Crops of 80% or more, from 50%": {"crop_area": 0.8},
@@ -106,18 +110,25 @@ own = {
         "The DCT basis": {"masking": "dct"},
         "75% of the patches dropped, from 50%": {"drop_patches": 0.75},
     },
-    "MAE": {f"{100 * r:g}% hidden, from 50%": {"ratio": r} for r in (0.25, 0.375, 0.625, 0.75)},
+    "MAE": {
+        f"{100 * ratio:g}% hidden, from 50%": {"ratio": ratio}
+        for ratio in map(float, as_list(patch_ratios))
+    },
 }
 changes = {
     method: {name: start | c for name, c in ({"The start": {}} | shared | own[method]).items()}
     for method, start in {"PMAE": {}, "MAE": MAE}.items()
 }
 trials = {m: {name: trial(2, c) for name, c in rows.items()} for m, rows in changes.items()}
-chosen = {method: tuning.winner(runs) for method, runs in trials.items()}
+runs = [(method, name, run) for method in trials for name, run in trials[method].items()]
+methods, names, records = zip(*runs, strict=True)
+sweep = as_frame(records).assign(method=methods, change=names)
+winners = sweep.loc[sweep.groupby("method", sort=False).linear_val.idxmax()]
+chosen = dict(zip(winners.method, winners.change, strict=True))
 tuned = {method: trials[method][name] for method, name in chosen.items()}
-error = tuning.standard_error(tuning.val(tuned["PMAE"]), tuned["PMAE"]["reported"]["images"])
+error = recipes.standard_error(recipes.val(tuned["PMAE"]), tuned["PMAE"]["reported"]["images"])
 show(
-    *(table(tuning.variation_table(method, runs)) for method, runs in trials.items()),
+    *(table(recipes.variation_table(method, runs)) for method, runs in trials.items()),
     paragraph(
         *(f"{method} takes “{name}”." for method, name in chosen.items()),
         f"Each score has a standard error of about {error:.1f} points from the choice of",
@@ -138,23 +149,24 @@ show(
 # names the same machine for both. Each keeps the winner of its own tuning, so the two may differ in
 # more than their masks.
 
-# %% tags=["hide-input"]
-ours = store.obtain(best).record
+# %%
+settings = {method: untuned.replace(**changes[method][name]) for method, name in chosen.items()}
+ours = store.obtain(settings["PMAE"]).record
 pace = tuned["PMAE"]["training_seconds"] / tuned["MAE"]["training_seconds"]
-rival = best.replace(crop_area=0.5, epochs=max(1, round(pace * ours["config"]["epochs"])))
-finals = {"PMAE": ours, "MAE": store.obtain(rival.replace(**changes["MAE"][chosen["MAE"]])).record}
-glue("recipe_result", table(tuning.final_table(finals)))
+rival = settings["MAE"].replace(epochs=max(1, round(pace * ours["config"]["epochs"])))
+finals = {"PMAE": ours, "MAE": store.obtain(rival).record}
+glue("recipe_result", table(recipes.final_table(finals)))
 
-# %% tags=["remove-input"]
-glue("recipe_contest", paragraph(tuning.contest(finals)))
+# %%
+glue("recipe_contest", paragraph(recipes.contest(finals)))
 
-# %% tags=["hide-input"]
+# %%
 published = Published(project_data("")).cifar_curves() if ours["data"]["name"] == "cifar10" else []
 series = {m: [trials[m]["The start"], finals[m]] for m in finals}
 series = {m: [rungs[m]["The edge map"], *records] for m, records in series.items()}
 show(
     picture(accuracy_by_compute(series, published), "Accuracy against the arithmetic of training"),
-    paragraph(*tuning.beside_published(ours, published)),
+    paragraph(*recipes.beside_published(ours, published)),
 )
 
 # %% [markdown]

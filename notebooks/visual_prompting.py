@@ -14,7 +14,7 @@
 # that hiding whole objects makes it. They show this by pictures. We score it, on synthetic images
 # whose rules we know.
 #
-# A fixed judge reads each painting. It holds a template for each of the six shapes in each of the
+# Template matching reads each painting. It has a template for each of the six shapes in each of the
 # six colours, and names the one that matches best where the object belongs. It reads a faint
 # painting as it does a strong one, so look at the pictures as well as the scores. It also misreads
 # a few true images, which is why the tables score those too.
@@ -22,22 +22,27 @@
 # Each model has had [a first stage](../objects.md#two-stages) with 75% of the patches hidden. The
 # second stages start from it and take as many steps again, with patches or with objects.
 
-# %% tags=["remove-cell"]
-from myst_nb import glue
+# %% tags=["design", "hide-cell"]
+from pmae_experiments.claims import Claim
+from pmae_experiments.design import Arm
+from pmae_experiments.display import frame, paragraph
+from pmae_experiments.notebook import Parameters, project_store
+from pmae_experiments.objects import pages
+from pmae_experiments.objects.claims import marked
+from pmae_experiments.objects.design import ObjectExperiment
+from pmae_experiments.pages import tally, verdicts
+from pmae_experiments.results import Results
+from pmae_experiments.running import require_scenes
+from pmae_experiments.tables import objects as tables
 
-from pmae.notebook import Parameters, show
-from pmae.paper.objects import tables
-from pmae.paper.objects.chapter import StagedChapter
+parameters = Parameters(globals(), own=["patch_ratios", "object_weights"])
 
-parameters = Parameters(globals())
-
-# %% tags=["parameters", "remove-cell"]
+# %% tags=["parameters"]
 dataset = "scenes"  # no other has rules to score by
 preset = "objects-reduced"
 seeds = [0, 1, 2]
-
-# %% tags=["remove-cell"]
-chapter = StagedChapter("visual_prompting", parameters.configs())
+patch_ratios = [0.45, 0.6, 0.75]
+object_weights = [0.3, 1, 3]
 
 # %% [markdown]
 # ## One object predicts another
@@ -47,17 +52,35 @@ chapter = StagedChapter("visual_prompting", parameters.configs())
 # to paint it. “Then patches” hides the share that its linear probe chose on validation. That is a
 # low one, which asks little of context, so we add a second stage that goes on at 75%.
 
-# %% tags=["remove-input"]
-chapter.paintings("context", "context")
+# %% tags=["design"]
+configs, store = parameters.configs(), project_store()
+require_scenes(configs)
+patches = dict(masking="patch")
+FIRST = Arm("The first stage alone", patches | dict(probes="all"))
+PATCHES = Arm("Then patches", patches, "ratio", patch_ratios, after=FIRST)
+MANY_PATCHES = Arm("Then 75% of the patches", patches, after=FIRST)
+OBJECTS = Arm("Then objects", {}, "object_weight", object_weights, after=FIRST)
+arms = [FIRST, PATCHES, MANY_PATCHES, OBJECTS]
+experiment = ObjectExperiment(arms, ["scenes"], needs="scenes", few_labels=False)
+context = Results("visual_prompting", experiment, configs, store=store)
 
-# %% tags=["remove-input"]
-chapter.each("context", tables.context_table)
-chapter.say("context", tables.exam_caption)
+# %% tags=["run"]
+sweep = context.sweep()  # a DataFrame; it trains what has no record
+best = sweep.loc[sweep.groupby("arm", sort=False).linear_val.idxmax()]
+final = context.final(best)  # another: a row for each arm and seed, scored on test
+frame(best)
+
+# %%
+pages.paintings(context, "context")
+
+# %%
+pages.each(context, tables.context_table)
+pages.say(context, tables.paintings_caption)
 
 # %% [markdown]
 # Random patches are enough to learn the rule for the colour. What objects add is the shape, and
-# only in part: the paintings are blurs, in which the judge finds the right shape less than half of
-# the time.
+# only in part: the paintings are blurs, in which the templates find the right shape less than half
+# of the time.
 #
 # ## Following an example
 #
@@ -73,12 +96,23 @@ chapter.say("context", tables.exam_caption)
 # Each shape has one colour in which no training grid shows it. The answers below are such pairs, so
 # a model cannot paint them from memory.
 
-# %% tags=["remove-input"]
-chapter.paintings("prompting", "prompting")
+# %% tags=["design"]
+whole = dict(crop_area=1.0)  # a crop would cut the grid
+GRID_FIRST = Arm("The first stage alone", whole | patches)
+GRID_PATCHES = Arm("Then patches", whole | patches | dict(ratio=0.6), after=GRID_FIRST)
+GRID_OBJECTS = Arm("Then objects", whole | dict(object_ratio=0.25), after=GRID_FIRST)
+experiment = ObjectExperiment([GRID_FIRST, GRID_PATCHES, GRID_OBJECTS], ["grids"], needs="scenes")
+prompting = Results("visual_prompting", experiment, configs, store=store)
 
-# %% tags=["remove-input"]
-chapter.each("prompting", tables.prompting_table)
-chapter.say("prompting", tables.exam_caption)
+# %% tags=["run"]
+answers = prompting.final()
+
+# %%
+pages.paintings(prompting, "prompting")
+
+# %%
+pages.each(prompting, tables.prompting_table)
+pages.say(prompting, tables.paintings_caption)
 
 # %% [markdown]
 # A model that copies a neighbouring cell gets one property right and never both, so the last column
@@ -92,12 +126,45 @@ chapter.say("prompting", tables.exam_caption)
 #
 # ## Verdicts
 
-# %% tags=["remove-input"]
-show(chapter.verdicts())
+# %% tags=["design"]
+partner, answer = ("context", "partner", "both"), ("prompting", "held_out", "painted")
+context.claims = [
+    Claim(
+        "After objects, a model paints the right partner more often than after patches",
+        "appendix C",
+        marked(OBJECTS, *partner),
+        marked(PATCHES, *partner),
+    ),
+    Claim(
+        "It does so against 75% of the patches too",
+        None,
+        marked(OBJECTS, *partner),
+        marked(MANY_PATCHES, *partner),
+    ),
+]
+prompting.claims = [
+    Claim(
+        "After objects, a held-out answer has the right colour more often than after patches",
+        "figure 7",
+        marked(GRID_OBJECTS, *answer, "colour"),
+        marked(GRID_PATCHES, *answer, "colour"),
+    ),
+    Claim(
+        "It has the right shape more often too",
+        "appendix C",
+        marked(GRID_OBJECTS, *answer, "shape"),
+        marked(GRID_PATCHES, *answer, "shape"),
+    ),
+]
+
+# %%
+verdicts(context, prompting)
 
 # %% tags=["remove-cell"]
-glue("prompting_claims", chapter.verdicts(ours_too=False))
-glue("prompting_tally", chapter.tally())
+from myst_nb import glue
+
+glue("prompting_claims", verdicts(context, prompting, ours_too=False))
+glue("prompting_tally", paragraph(tally(context, prompting)))
 
 # %% [markdown]
 # The paper prompts a model that was trained on photographs. Ours trained on grids with the very

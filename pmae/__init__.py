@@ -8,18 +8,20 @@ vectors = pmae.embed(run, "scenes")["embeddings"]
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from pmae import released  # first, since it takes part in the imports of the others
 from pmae.config import Config
 from pmae.errors import PmaeError
+from pmae.maskings import register_basis, register_objective
 
 if TYPE_CHECKING:
-    from pmae.embedding import embed
-    from pmae.evaluation import evaluate
-    from pmae.exporting import export
-    from pmae.finetuning import finetune
-    from pmae.pretraining import pretrain
-    from pmae.run import Run
-    from pmae.segmenting import segment
-    from pmae.sweeping import sweep
+    from pmae.commands.embed import embed
+    from pmae.commands.evaluate import evaluate
+    from pmae.commands.export import export
+    from pmae.commands.finetune import finetune
+    from pmae.commands.pretrain import pretrain
+    from pmae.commands.segment import segment
+    from pmae.commands.sweep import sweep
+    from pmae.results.run import Run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,27 +33,23 @@ __all__ = [
     "export",
     "finetune",
     "pretrain",
+    "register_basis",
+    "register_objective",
     "segment",
     "sweep",
 ]
 
 # These load PyTorch, which `pmae --help` should not wait for.
-_MODULES = {
-    "Run": "run",
-    "embed": "embedding",
-    "evaluate": "evaluation",
-    "export": "exporting",
-    "finetune": "finetuning",
-    "pretrain": "pretraining",
-    "segment": "segmenting",
-    "sweep": "sweeping",
-}
+_COMMANDS = ("embed", "evaluate", "export", "finetune", "pretrain", "segment", "sweep")
+_MODULES = {name: f"pmae.commands.{name}" for name in _COMMANDS} | {"Run": "pmae.results.run"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'pmae' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"pmae.{_MODULES[name]}"), name)
+    if name in _MODULES:
+        return getattr(importlib.import_module(_MODULES[name]), name)
+    if f"pmae.{name}" in released.MODULES:
+        return importlib.import_module(f"pmae.{name}")
+    raise AttributeError(f"module 'pmae' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,22 +1,44 @@
-"""Checkpoints: weights, optimiser state and traces as tensors, and the rest as a JSON header.
+"""Tensors with a JSON header, in safetensors, and checkpoints in that form. Reading runs no code.
 
-The schedule and every random draw are functions of the seed and the step, so those two numbers
-are their whole state.
+A checkpoint has the weights, the optimiser's state and the traces. The schedule and every random
+draw are functions of the seed and the step, so those two numbers are their whole state.
 """
 
+import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import safetensors
+import safetensors.torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from pmae.errors import PmaeError, some
-from pmae.tensorfile import read_tensors, write_tensors
+from pmae.files import check_version, write_bytes
 
 FORMAT_VERSION = 1
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: dict[str, Any]) -> None:
+    packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_bytes(path, safetensors.torch.save(packed, {"pmae": json.dumps(header)}))
+
+
+def read_tensors(path: Path, newest: int) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The tensors and the header, whose format version is at most `newest`."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {}).get("pmae", "{}"))
+            check_version(path, header, newest)
+            names = file.keys()
+            return {name: file.get_tensor(name).clone() for name in names}, header
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise PmaeError(
+            f"{path} is not a whole safetensors file ({error}). Restore or delete it."
+        ) from error
 
 
 def _named_weights(model: nn.Module, optimiser: Optimizer) -> list[str]:

@@ -7,12 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import pmae
-from pmae.config import Config, names_of_role
-from pmae.console import has_the_floor, say
+from pmae.config import Config, FinetuneConfig, SegmentConfig, names_of_role
+from pmae.console import is_rank_zero, say
 from pmae.errors import PmaeError, unknown
-from pmae.recipe import Recipe, Segmenting
+from pmae.results.summary import summary
 from pmae.settings import Rule, parse_pairs, rules
-from pmae.summary import summary
 
 READING = [name for name in names_of_role("data") if name != "dataset"]
 SCORING = ["dataset", *READING, *names_of_role("evaluation"), "device"]
@@ -73,7 +72,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
 
     sub = command("finetune", "train a run's whole encoder with labels")
     _add_settings(sub, Config, [*SCORING, "precision"])
-    _add_settings(sub, Recipe, list(rules(Recipe)))
+    _add_settings(sub, FinetuneConfig, list(rules(FinetuneConfig)))
 
     sub = command("embed", "write a vector for each image")
     sub.add_argument("dataset", metavar="NAME_OR_PATH", help=rules(Config)["dataset"].help)
@@ -89,9 +88,9 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     sub = command("segment", "make object masks with a SAM, or resume doing so", False)
     sub.add_argument("dataset", metavar="NAME_OR_PATH", help=rules(Config)["dataset"].help)
     sub.add_argument("--out", required=True, metavar="FILE", help="a COCO .json file")
-    sub.add_argument("--model", required=True, metavar="X", help=rules(Segmenting)["model"].help)
+    sub.add_argument("--model", required=True, metavar="X", help=rules(SegmentConfig)["model"].help)
     sub.add_argument("--overwrite", action="store_true", help="replace what is there")
-    _add_settings(sub, Segmenting, [name for name in rules(Segmenting) if name != "model"])
+    _add_settings(sub, SegmentConfig, [name for name in rules(SegmentConfig) if name != "model"])
     _add_settings(sub, Config, ["limit", "image_size", "skip_bad", "device"])
     return parser, commands.choices
 
@@ -101,7 +100,7 @@ def _dispatch(command: str, arguments: dict[str, Any]) -> None:
         # Mistakes in the settings are refused before PyTorch takes seconds to load.
         Config(**{name: value for name, value in arguments.items() if name in rules(Config)})
         run = pmae.pretrain(**arguments)
-        if has_the_floor():
+        if is_rank_zero():
             print(run)
             say(f"Report: {run.report_path}")
     elif command == "sweep":

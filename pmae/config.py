@@ -1,36 +1,30 @@
-"""`Config`: everything that decides a run, validated once."""
+"""The settings of pre-training, fine-tuning and segmenting, each validated once."""
 
 import dataclasses
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
 from pmae.errors import PmaeError
+from pmae.files import digest, raised
+from pmae.maskings import MASKINGS, objective_of
 from pmae.presets import PRESETS
 from pmae.settings import Role, parse_settings, rules, setting
 
-KERNELS = ("kernel", "kernel-preimage")
-PATCH_RATIOS = {"patch": 0.75, "object": 0.6}  # the maskings that hide patches, and their papers'
-MASKINGS = (*PATCH_RATIOS, "pca", *KERNELS, "dct", "wavelet", "random-basis")
 STYLES = ("shape", "box", "mixed")
 POOLINGS = ("cls", "mean")
 RANDOM_RATIOS = (0.1, 0.9)
 DEFAULT_GRID = 8  # patches a side, where their size is unset
-# Hiding patches takes a mask for each image, and no basis.
-FIXED_FOR_PATCHES = {"mask_per": "image", "components": None, "drop_patches": 0.0}
-FIXED_FOR_COMPONENTS = {"normalise_target": True, "gan_weight": 0.0}
-OF_OBJECTS = ("object_ratio", "mask_style", "patch_weight", "object_weight")
-OF_TOKENIZER = ("codebook_size", "tokenizer_steps")
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, eq=False)
 class Config:
     """A preset, with any of its values overridden: `Config(preset="paper", epochs=10)`.
 
     Values may be text, as command lines deliver them. The defaults below are the paper's recipe.
     They are also the neutral values, which a record's key leaves out, so a default must never
-    change: change a preset instead.
+    change: change a preset instead. Each objective has the rules for its own settings.
     """
 
     preset: str = setting("quick", "the recipe", role="runtime", choices=tuple(PRESETS))
@@ -75,35 +69,66 @@ class Config:
         choices=("pixels", "components", "codes", "image"),
     )
     normalise_target: bool = setting(
-        True, "predict a hidden patch's pattern alone, without its brightness and contrast"
+        True,
+        "predict a hidden patch's pattern alone, without its brightness and contrast",
+        elsewhere="refused",
     )
     mask_per: str = setting(
-        "batch", "draw one component mask for each of these", choices=("batch", "image")
+        "batch",
+        "draw one component mask for each of these",
+        choices=("batch", "image"),
+        elsewhere="refused",
     )
     components: int | None = setting(
-        None, "mask among this many leading components; unset, among all", low=2
+        None,
+        "mask among this many leading components; unset, among all",
+        low=2,
+        elsewhere="refused",
     )
     gamma: float = setting(
-        1.0, "a kernel's γ, as a multiple of scikit-learn's default", low=0.01, high=100
+        1.0,
+        "a kernel's γ, as a multiple of scikit-learn's default",
+        low=0.01,
+        high=100,
+        elsewhere="ignored",
     )
     drop_patches: float = setting(
-        0.0, "the share of the patches to drop, on top of the hidden components", low=0, high=0.95
+        0.0,
+        "the share of the patches to drop, on top of the hidden components",
+        low=0,
+        high=0.95,
+        elsewhere="refused",
     )
     edge_weight: float = setting(0.0, "the weight of the loss on the image's edge map", low=0)
 
     object_ratio: float = setting(
-        0.5, "the share of an image's objects to hide, and at least one", low=0.01, high=1
+        0.5,
+        "the share of an image's objects to hide, and at least one",
+        low=0.01,
+        high=1,
+        elsewhere="refused",
     )
     mask_style: str = setting(
-        "mixed", "hide an object's outline, its box, or either at random", choices=STYLES
+        "mixed",
+        "hide an object's outline, its box, or either at random",
+        choices=STYLES,
+        elsewhere="refused",
     )
-    patch_weight: float = setting(1.0, "the weight of the mean error of the hidden patches", low=0)
+    patch_weight: float = setting(
+        1.0, "the weight of the mean error of the hidden patches", low=0, elsewhere="refused"
+    )
     object_weight: float = setting(
-        1.0, "λ₁, the weight of the mean error of the hidden objects", low=0
+        1.0, "λ₁, the weight of the mean error of the hidden objects", low=0, elsewhere="refused"
     )
-    gan_weight: float = setting(0.0, "λ₂, the weight of a discriminator's loss", low=0)
-    codebook_size: int = setting(512, "the number of VQ codes", low=2, high=16_384)
-    tokenizer_steps: int = setting(2000, "the steps that train the VQGAN", low=1)
+    gan_weight: float = setting(
+        0.0, "λ₂, the weight of a discriminator's loss", low=0, elsewhere="refused"
+    )
+    codebook_size: int = setting(
+        512, "the number of VQ codes", low=2, high=16_384, elsewhere="ignored"
+    )
+    tokenizer_steps: int = setting(
+        2000, "the steps that train the VQGAN", low=1, elsewhere="ignored"
+    )
 
     patch_size: int | None = setting(
         8, "a patch's side in pixels; unset, an eighth of the image's", low=1, high=128
@@ -184,22 +209,25 @@ class Config:
 
     def __init__(self, **settings: Any) -> None:
         given = parse_settings(Config, settings)
-        preset = PRESETS[given.get("preset", Config.preset)]
-        values = preset | given
-        if "budget" in given and "epochs" not in given:
-            values["epochs"] = None
-        masking = values.get("masking", Config.masking)
-        values |= _fixed_by(masking, given)
-        if masking in PATCH_RATIOS:
-            values["ratio"] = given.get("ratio") or PATCH_RATIOS[masking]
-        elif values.get("ratio") is None:
-            values["ratio"] = preset.get("ratio", 0.2)
-        if values.get("lr") is None:
-            values["lr"] = 1.5e-4 * values.get("batch_size", Config.batch_size) / 256
-        for field in dataclasses.fields(self):
-            object.__setattr__(self, field.name, values.get(field.name, field.default))
-        object.__setattr__(self, "given", given)
+        values = _derive(given)
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+        _check_taken(given, values)
+        whole = len(given) == len(values)  # as from `as_dict` or a record
+        object.__setattr__(self, "given", _fewest(values) if whole else given)
         self._check_together()
+        self.objective.check(self)
+
+    def _identity(self) -> tuple[Any, ...]:
+        """A rate that follows the batch size is not the same as a fixed one of equal value."""
+        follows = (PRESETS[self.preset] | self.given).get("lr") is None
+        return (*self.as_dict().values(), follows)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Config) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
 
     def _check_together(self) -> None:
         for prefix in ("", "decoder_"):
@@ -209,27 +237,18 @@ class Config:
                     f"{prefix}width ({width}) must be a multiple of 4 and of "
                     f"{prefix}heads ({heads})."
                 )
-        if self.compile and self.hides_patches and self.ratio == "random":
-            raise PmaeError(
-                f"With {self.masking} masking, a random ratio changes the step's shapes from batch "
-                "to batch. Leave out compile, or fix the ratio."
-            )
-        if not (self.patch_weight or self.object_weight):
-            raise PmaeError("patch_weight and object_weight are both 0. Raise one of them.")
-        if self.gan_weight and self.target == "codes":
-            raise PmaeError("gan_weight needs pixels to judge. Leave it out, or target='codes'.")
-        if self.micro_batch and self.edge_weight:
-            raise PmaeError(
-                "The edge loss compares the images of a whole batch. Leave out micro_batch, or set "
-                "edge_weight to 0."
-            )
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise PmaeError(f"device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
 
     @property
+    def objective(self) -> Any:
+        """The subclass of `Objective` that `masking` names."""
+        return objective_of(self.masking)
+
+    @property
     def hides_patches(self) -> bool:
         """As opposed to the components of a basis."""
-        return self.masking in PATCH_RATIOS
+        return bool(self.objective.hides_patches)
 
     @property
     def grid(self) -> int:
@@ -249,7 +268,7 @@ class Config:
         return self.patch_size or DEFAULT_GRID
 
     def replace(self, **changes: Any) -> "Config":
-        """This config with `changes`, validated again."""
+        """This config with `changes`. What the caller set stays, and what was derived follows."""
         return Config(**self.given | changes)
 
     def resolve(self, image_size: int, train_images: int) -> "Config":
@@ -263,13 +282,12 @@ class Config:
         return {name: getattr(self, name) for name in names_of_role(role)}
 
     def as_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return {name: getattr(self, name) for name in rules(Config)}
 
     def deciding(self, role: Role) -> dict[str, Any]:
         """The values of one role that decide a result, without those that are neutral."""
         idle = {"budget", "most_epochs"} | ({"muon_lr"} if self.optimizer != "muon" else set())
-        idle |= set() if self.masking in KERNELS else {"gamma"}
-        idle |= {"normalise_target"} if self.target == "codes" else set(OF_TOKENIZER)
+        idle |= self.objective.idle(self) | _not_taken(self.objective, "ignored")
         idle |= {"probe_epochs"} if self.probes == "linear" else set()
         return {
             name: value
@@ -278,27 +296,93 @@ class Config:
         }
 
 
-def _fixed_by(masking: str, given: dict[str, Any]) -> dict[str, Any]:
-    """The values that `masking` leaves no choice in. They override a preset, and not a caller."""
-    fixed: dict[str, Any]
-    if masking in PATCH_RATIOS:
-        fixed = FIXED_FOR_PATCHES | ({} if given.get("target") == "codes" else {"target": "pixels"})
-        owners = dict.fromkeys(fixed, "component")
-    else:
-        fixed = FIXED_FOR_COMPONENTS | (
-            {"target": "pixels"} if given.get("target") == "codes" else {}
-        )
-        owners = dict.fromkeys(fixed, "patch or object")
-    if masking != "object":
-        fixed |= {name: getattr(Config, name) for name in OF_OBJECTS}
-    for name, value in fixed.items():
-        if given.get(name, value) != value:
+def _not_taken(objective: Any, elsewhere: str) -> set[str]:
+    optional = {name for name, rule in rules(Config).items() if rule.elsewhere == elsewhere}
+    return optional - set(objective.settings)
+
+
+def _fixed_by(objective: Any, target: str) -> dict[str, Any]:
+    """The values that `objective` leaves no choice in."""
+    fixed = {name: getattr(Config, name) for name in sorted(_not_taken(objective, "refused"))}
+    if target not in objective.targets:
+        fixed["target"] = objective.targets[0]
+    return fixed | objective.fixed
+
+
+def _derive(given: dict[str, Any]) -> dict[str, Any]:
+    """Every value: the caller's, or else the objective's, the preset's or the default."""
+    defaults: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(Config)}
+    values = defaults | PRESETS[given.get("preset", Config.preset)] | given
+    objective = objective_of(values["masking"])
+    values |= _fixed_by(objective, values["target"])
+    if "budget" in given and "epochs" not in given:
+        values["epochs"] = None
+    if values["ratio"] is None:
+        values["ratio"] = objective.default_ratio
+    if values["lr"] is None:
+        values["lr"] = 1.5e-4 * values["batch_size"] / 256
+    return values
+
+
+def _check_taken(given: dict[str, Any], values: dict[str, Any]) -> None:
+    """An objective's fixed values override a preset, and not a caller."""
+    for name, value in given.items():
+        if value is not None and value != values[name]:
+            others = dict.fromkeys(map(objective_of, MASKINGS))
+            takers = [o.kind for o in others if _fixed_by(o, value).get(name, value) == value]
             raise PmaeError(
-                f"{name}={given[name]!r} applies to {owners.get(name, 'object')} masking, not to "
-                f"masking={masking!r}. Leave it out."
+                f"{name}={value!r} applies to {' or '.join(dict.fromkeys(takers))} masking, not "
+                f"to masking={values['masking']!r}. Leave it out."
             )
-    return fixed
+
+
+def _fewest(values: dict[str, Any]) -> dict[str, Any]:
+    """Those of `values` from which the rest follow, so that `replace` derives the rest anew."""
+    given = values | {"lr": None} if _derive(values | {"lr": None}) == values else values
+    # An unset target of a second stage would be that of its first.
+    kept = ("target", "normalise_target") if values["init_from"] else ()
+    for name in reversed(values):
+        fewer = {other: value for other, value in given.items() if other != name}
+        if name not in kept and _derive(fewer) == values:
+            given = fewer
+    return given
 
 
 def names_of_role(*roles: Role) -> list[str]:
     return [name for name, rule in rules(Config).items() if rule.role in roles]
+
+
+@dataclass(frozen=True)
+class FinetuneConfig:
+    """Fine-tuning, by default as in Zhong et al. (2025). The defaults are neutral values."""
+
+    epochs: int = setting(20, "passes over the labelled images", low=1, high=100_000)
+    batch_size: int = setting(1024, "images in a step", low=1)
+    base_lr: float = setting(1e-3, "AdamW's peak rate for 256 images", low=0, open_ends=True)
+    weight_decay: float = setting(0.05, "decoupled weight decay", low=0)
+    layer_decay: float = setting(0.75, "a layer's rate over the next one's", low=0.01, high=1)
+    drop_path: float = setting(0.1, "the chance of skipping the last block", low=0, high=0.9)
+    mixup: float = setting(0.8, "the parameter of mixup's beta distribution; 0 for none", low=0)
+    warmup: float = setting(0.25, "the share of the run spent warming up", low=0, high=0.9)
+    crop_area: float = setting(0.2, "the smallest crop, as a share of the image", low=0.01, high=1)
+    from_scratch: bool = setting(False, "start from random weights, as a baseline")
+    seed: int = setting(0, "decides the order, crops and mixing", low=0, high=2**32 - 1)
+
+    version: ClassVar[int] = 1  # raise this when a change to `FineTuner` changes its results
+
+    def key(self, fingerprint: str) -> str:
+        """Identifies fine-tuning on that data, by the values that are not neutral."""
+        values = {name: v for name, v in asdict(self).items() if v != getattr(FinetuneConfig, name)}
+        return digest([fingerprint, values | raised(finetune=self.version)])
+
+
+@dataclass(frozen=True)
+class SegmentConfig:
+    """How `segment` makes masks."""
+
+    model: str = setting("", "a SAM's name on the Hugging Face Hub, or its folder")
+    points: int = setting(16, "prompt it with a grid of this many points a side", low=1, high=64)
+    quality: float = setting(0.8, "keep masks whose overlap it puts above this", low=0, high=1)
+    stability: float = setting(
+        0.9, "keep masks that stay this much the same as the threshold moves", low=0, high=1
+    )

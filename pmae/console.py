@@ -7,13 +7,13 @@ from typing import Any
 from tqdm import tqdm
 
 
-def has_the_floor() -> bool:
+def is_rank_zero() -> bool:
     """Of the processes that `torchrun` starts, only the first speaks."""
     return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
 
 
 def _quiet() -> bool:
-    return os.environ.get("PMAE_QUIET", "0") not in ("", "0") or not has_the_floor()
+    return os.environ.get("PMAE_QUIET", "0") not in ("", "0") or not is_rank_zero()
 
 
 def say(*lines: str) -> None:

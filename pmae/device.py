@@ -37,6 +37,19 @@ def compute_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
     return torch.bfloat16 if bf16 else torch.float32
 
 
+def precision_name(dtype: torch.dtype, earlier: str | None = None) -> str:
+    """`bf16` or `fp32`, or `bf16+fp32` if training began in an `earlier` one that differs."""
+    names = {"bf16" if dtype == torch.bfloat16 else "fp32"}
+    if earlier:
+        names.update(earlier.split("+"))
+    return "+".join(sorted(names))
+
+
+def meets(precision: str | None, asked: str) -> bool:
+    """Whether a result in `precision`, which is None if unknown, serves for the one `asked`."""
+    return asked in ("auto", precision)
+
+
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     """A context that computes in `dtype`."""
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)

@@ -32,6 +32,12 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def raised(**versions: int) -> dict[str, Any]:
+    """What the versions of some pieces of code add to a key. At version 1, that is nothing."""
+    later = {name: version for name, version in versions.items() if version != 1}
+    return {"versions": later} if later else {}
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` once it is whole and on the disk."""

@@ -1,12 +1,13 @@
 """Validated settings: flags, notebook parameters and Python arguments all pass through here."""
 
 import dataclasses
+import functools
 import math
 import numbers
 import os
 import re
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -23,10 +24,12 @@ class Rule:
 
     help: str
     role: Role = "training"
-    choices: tuple[str, ...] = ()
+    choices: Collection[str] = ()
     low: float = -math.inf
     high: float = math.inf
     open_ends: bool = False
+    # Set where only some objectives take the setting: what becomes of it under the others.
+    elsewhere: Literal["refused", "ignored"] | None = None
 
     def admits(self, number: float) -> bool:
         if self.open_ends:
@@ -108,9 +111,14 @@ def _parse(name: str, value: Any, kinds: tuple[type, ...], rule: Rule) -> Any:
     raise PmaeError(f"{name} must be a name or a path, not {value!r}.")
 
 
+@functools.cache
+def _type_hints(settings: type) -> dict[str, Any]:
+    return typing.get_type_hints(settings)
+
+
 def parse_settings(settings: type, given: Mapping[str, Any]) -> dict[str, Any]:
     """`given` as values of the right types for the dataclass `settings`, or a `PmaeError`."""
-    known, hints = rules(settings), typing.get_type_hints(settings)
+    known, hints = rules(settings), _type_hints(settings)
     parsed = {}
     for name, value in given.items():
         if name not in known:

@@ -6,7 +6,7 @@ import pytest
 from helpers import TINY, arrays, save, with_masks
 
 import pmae
-import pmae.report
+import pmae.results.report
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 
@@ -35,7 +35,7 @@ def _isolated(tmp_path_factory):
 def _no_report(request, monkeypatch):
     """Drawing a report takes longer than a tiny run, so only the tests marked for it do."""
     if not request.node.get_closest_marker("report"):
-        monkeypatch.setattr(pmae.report, "write_report", lambda *args: None)
+        monkeypatch.setattr(pmae.results.report, "write_report", lambda *args: None)
 
 
 @pytest.fixture(scope="session")
@@ -47,7 +47,7 @@ def npz(tmp_path_factory):
 def run(npz, tmp_path_factory):
     """A finished run, which tests must not change."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pmae.report, "write_report", lambda *args: None)
+        patch.setattr(pmae.results.report, "write_report", lambda *args: None)
         return pmae.pretrain(npz, out=tmp_path_factory.mktemp("run"), **TINY)
 
 

@@ -8,7 +8,7 @@ from pmae.cli import main
 from pmae.config import Config
 from pmae.data import Shape, load_dataset
 from pmae.data.arrays import from_arrays
-from pmae.preprocessing import Preprocessing, Sample
+from pmae.data.preprocessing import Preprocessing, Subset
 
 CPU = torch.device("cpu")
 TINY = {"preset": "smoke", "width": 24, "decoder_width": 24, "depth": 1, "probe_epochs": 2}
@@ -83,7 +83,7 @@ def named_labels(data):
 
 def sample_of(images, normalise="channel", size=None):
     data = from_arrays("test", with_masks({"train_images": images}), Shape(size))
-    return Sample(data, data.splits["train"], Preprocessing.fit(data, normalise), CPU)
+    return Subset(data, data.splits["train"], Preprocessing.fit(data, normalise), CPU)
 
 
 def everything(sample):

@@ -7,7 +7,7 @@ from helpers import refused
 
 from pmae import Config, PmaeError
 from pmae.presets import PRESETS
-from pmae.records import evaluation_key, training_key
+from pmae.results.records import evaluation_key, training_key
 
 
 def test_text_is_parsed_as_meant():
@@ -90,3 +90,22 @@ def test_the_command_refuses_before_it_writes(flags, words, capsys, tmp_path):
 def test_help_does_not_load_pytorch():
     code = "import sys, pmae.cli; pmae.cli.build_parser(); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize(
+    "changes", [{"batch_size": 256}, {"masking": "patch"}, {"budget": 99}, {"preset": "best"}]
+)
+def test_a_config_and_its_restored_copy_change_alike(preset, changes):
+    config = Config(preset=preset)
+    restored = Config(**config.as_dict())
+    assert hash(restored) == hash(config)
+    assert restored.replace(**changes) == config.replace(**changes)
+
+
+def test_a_rate_that_was_set_stays_and_a_derived_one_follows_the_batch():
+    derived, same, other = (Config(preset="paper", lr=lr) for lr in (None, 3e-4, 1e-3))
+    assert derived.lr == same.lr and derived != same
+    rates = [c.replace(batch_size=256).lr for c in (derived, same, Config(**other.as_dict()))]
+    assert rates == [1.5e-4, 3e-4, 1e-3]
+    assert Config(**Config(lr=None).as_dict()) == Config(lr=None) != Config()

@@ -5,8 +5,8 @@ import pytest
 import torch
 from helpers import TINY
 
-from pmae.batches import Batch
 from pmae.config import Config
+from pmae.data.batches import Batch
 from pmae.model import Autoencoder, Encoder, sincos_positions, use_fused_attention
 from pmae.objectives import PatchMasking
 

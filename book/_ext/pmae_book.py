@@ -10,10 +10,11 @@ from sphinx.environment import BuildEnvironment
 from sphinx.util.docutils import SphinxDirective
 
 import pmae
+from pmae.config import FinetuneConfig, SegmentConfig
 from pmae.presets import PRESETS
-from pmae.recipe import Recipe, Segmenting
+from pmae.results.summary import markdown_table
 from pmae.settings import rules
-from pmae.summary import machine, markdown_table
+from pmae_experiments.summaries import machine
 
 
 def use_top_level_contents(app: Sphinx, config: Config) -> None:
@@ -41,7 +42,7 @@ class SettingsTable(SphinxDirective):
             rows = [["Setting", *PRESETS]]
             rows += [[f"`{name}`", *(shown(config[name]) for config in configs)] for name in names]
         else:
-            commands = {"finetune": Recipe(), "segment": Segmenting()}
+            commands = {"finetune": FinetuneConfig(), "segment": SegmentConfig()}
             defaults = commands.get(which, pmae.Config())
             rows = [["Setting", "Default", "Meaning"]]
             for name, rule in rules(defaults).items():
@@ -52,7 +53,7 @@ class SettingsTable(SphinxDirective):
 
 
 class BenchmarkTable(SphinxDirective):
-    """The measurements that a script of benchmarks/ recorded, and the machine that made them."""
+    """The measurements that a benchmark script recorded, and the machine that made them."""
 
     required_arguments = 1
 

@@ -11,24 +11,19 @@ from typing import Any
 
 import nbformat
 import papermill
-import yaml
 from sphinx.application import Sphinx
 from sphinx.config import Config
 from sphinx.util import logging
 
-import pmae
-from pmae.notebook import RETRAINING, project_store, switched_on
-from pmae.paper.design import EXPERIMENTS, PRESET, SEEDS
-from pmae.paper.objects import design as objects
-from pmae.paper.objects.study import open_staged
-from pmae.paper.running import Workload, open_studies, workload
-from pmae.records import read_record
-from pmae.settings import as_list, parse_pairs
-from pmae.store import Store
+from pmae.results.records import read_record
+from pmae.settings import parse_pairs
+from pmae_experiments.chapters import Notebook, contents
+from pmae_experiments.notebook import RETRAINING, project_store, switched_on
+from pmae_experiments.running import Workload, workload
+from pmae_experiments.store import Store
 
 logger = logging.getLogger(__name__)
 GLUED_PICTURE = "application/papermill.record/image/png"
-SCALED = {*EXPERIMENTS, "protocol"}  # the notebooks that take `PMAE_SCALE`
 
 
 def top(app: Sphinx) -> Path:
@@ -60,56 +55,57 @@ def _own_recipes(store: Store) -> Workload:
     return Workload(len(old), 0, sum(record["training_seconds"] for record in old))
 
 
-def _left_to_train(names: list[str], scale: dict[str, str], store: Store) -> Workload:
-    settings: dict[str, Any] = {"preset": PRESET} | scale
-    seeds, datasets = as_list(settings.pop("seeds", SEEDS)), settings.pop("datasets", None)
-    configs = [pmae.Config(**settings | {"seed": seed}) for seed in seeds]
-    experiments = [name for name in EXPERIMENTS if name in names]
-    studies = [s for name in experiments for s in open_studies(name, configs, datasets, store)]
-    configs = [pmae.Config(preset=objects.PRESET, seed=seed) for seed in SEEDS]
-    for name in (name for name in objects.NOTEBOOKS if name in names):
-        studies += [s for group in open_staged(name, configs, None, store).values() for s in group]
-    return workload(studies).plus(_own_recipes(store))
+def _parameters(notebook: Notebook, scale: dict[str, str]) -> dict[str, str]:
+    """`PMAE_SCALE` is for the set-up page, and for the chapters that follow it."""
+    if notebook.has("protocol"):
+        return notebook.taken(scale)
+    return scale if notebook.name == "protocol" else {}
 
 
-def _execute(app: Sphinx, names: list[str], scale: dict[str, str]) -> None:
+def _left_to_train(notebooks: list[Notebook], scale: dict[str, str], store: Store) -> Workload:
+    declared = [notebook for notebook in notebooks if notebook.has("design")]
+    every = [
+        r for notebook in declared for r in notebook.results(_parameters(notebook, scale), store)
+    ]
+    return workload(s for results in every for s in results.studies).plus(_own_recipes(store))
+
+
+def _execute(app: Sphinx, notebooks: list[Notebook], scale: dict[str, str]) -> None:
     executed = Path(app.srcdir) / "notebooks"
-    for name in names:
-        logger.info("Running notebooks/%s.ipynb", name)
+    for source in notebooks:
+        logger.info("Running notebooks/%s", source.path.name)
         notebook = papermill.execute_notebook(
-            top(app) / "notebooks" / f"{name}.ipynb",
-            executed / f"{name}.ipynb",
-            scale if name in SCALED else None,
+            source.path,
+            executed / source.path.name,
+            _parameters(source, scale) or None,
             progress_bar=False,
             stderr_file=sys.stderr,  # a run's progress
         )
         _save_glued_pictures(notebook, executed)
         _describe_pictures(notebook)
-        nbformat.write(notebook, executed / f"{name}.ipynb")
+        nbformat.write(notebook, executed / source.path.name)
 
 
 def run_notebooks(app: Sphinx, config: Config) -> None:
     """Execute each into book/notebooks, having said how much there is to train."""
-    contents = yaml.safe_load((top(app) / "_toc.yml").read_text("utf-8"))
-    pages = [chapter["file"] for part in contents["parts"] for chapter in part["chapters"]]
-    names = [page.removeprefix("notebooks/") for page in pages if page.startswith("notebooks/")]
+    notebooks = [Notebook(name, top(app) / "notebooks") for name in contents(top(app))]
     scale = parse_pairs(shlex.split(os.environ.get("PMAE_SCALE", "")), "PMAE_SCALE")
     os.environ.setdefault("PMAE_PUBLISH", "1")
     marker = project_store().runs / RETRAINING
     if (retraining := switched_on("PMAE_RETRAIN")) and not marker.exists():
         marker.parent.mkdir(parents=True, exist_ok=True)
         marker.touch()
-    left = _left_to_train(names, scale, project_store())
+    left = _left_to_train(notebooks, scale, project_store())
     logger.info("%s", left)
 
     executed = Path(app.srcdir) / "notebooks"
     shutil.rmtree(executed, ignore_errors=True)
     executed.mkdir()
     # Most of a notebook's time is its imports, on one core. Training wants the whole machine.
-    aside = [] if any(left) else [name for name in names if name not in SCALED]
+    aside = [] if any(left) else notebooks[1::2]
     with ThreadPoolExecutor(1) as pool:
         meanwhile = pool.submit(_execute, app, aside, scale)
-        _execute(app, [name for name in names if name not in aside], scale)
+        _execute(app, [notebook for notebook in notebooks if notebook not in aside], scale)
         meanwhile.result()
     if retraining:
         marker.unlink()

@@ -1,7 +1,5 @@
 """Bases in which to hide components: fitted once, within a memory limit, and cached."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from pmae.bases.base import Basis
@@ -10,23 +8,27 @@ from pmae.bases.pca import PCA
 from pmae.bases.preimage import KernelPreimage
 from pmae.bases.rotation import RandomBasis
 from pmae.bases.separable import DCT, Wavelet
-from pmae.config import KERNELS, Config
+from pmae.checkpoint import read_tensors, write_tensors
+from pmae.config import Config
+from pmae.data.preprocessing import Subset
 from pmae.errors import PmaeError
-from pmae.files import cache_folder, digest
-from pmae.preprocessing import Sample
-from pmae.tensorfile import read_tensors, write_tensors
+from pmae.files import cache_folder, digest, raised
+from pmae.maskings import BASES, version_of
 
-__all__ = ["BASES", "PCA", "Basis", "check_basis_fits", "obtain_basis"]
+__all__ = [
+    "BASES",
+    "DCT",
+    "PCA",
+    "Basis",
+    "Kernel",
+    "KernelPreimage",
+    "RandomBasis",
+    "Wavelet",
+    "check_basis_fits",
+    "obtain_basis",
+]
 
 FORMAT_VERSION = 1
-BASES: dict[str, type[Basis]] = {
-    "pca": PCA,
-    "kernel": Kernel,
-    "kernel-preimage": KernelPreimage,
-    "dct": DCT,
-    "wavelet": Wavelet,
-    "random-basis": RandomBasis,
-}
 
 
 def check_basis_fits(config: Config, images: int, channels: int, size: int) -> None:
@@ -58,16 +60,17 @@ def check_basis_fits(config: Config, images: int, channels: int, size: int) -> N
 
 
 def obtain_basis(
-    name: str, sample: Sample, components: int | None = None, gamma: float = 1.0
+    name: str, sample: Subset, components: int | None = None, gamma: float = 1.0
 ) -> Basis:
     """The basis of exactly these images, size and normalisation, from the cache or fitted now."""
     images = digest(np.sort(sample.data.digests[sample.rows]).tolist())
-    options = [components, gamma] if name in KERNELS else [components]
-    key = digest([FORMAT_VERSION, images, sample.preprocessing.as_dict(), *options])
+    kind = BASES[name]
+    options = [components, gamma] if "gamma" in kind.options else [components]
+    versions = raised(basis=version_of(kind)).values()
+    key = digest([FORMAT_VERSION, images, sample.preprocessing.as_dict(), *options, *versions])
     path = cache_folder() / "bases" / f"{name}-{key}.safetensors"
     if not path.exists():
-        fit: Callable[..., Basis] = BASES[name].fit
-        fitted = fit(sample, *options)
+        fitted = kind.fit(sample, *options)
         write_tensors(path, dict(fitted.named_buffers()), {"format_version": FORMAT_VERSION})
     tensors, _ = read_tensors(path, FORMAT_VERSION)
-    return BASES[name](sample.shape, tensors).to(sample.device)
+    return kind(sample.shape, tensors).to(sample.device)

@@ -5,7 +5,7 @@ from typing import Self
 
 from torch import Tensor, nn
 
-from pmae.preprocessing import Sample
+from pmae.data.preprocessing import Subset
 
 
 class Basis(nn.Module, ABC):
@@ -15,6 +15,9 @@ class Basis(nn.Module, ABC):
     taken off or added back. One need not span all images, and `total_variance` includes what lies
     outside it.
     """
+
+    version = 1  # raise a basis's own when a change to its code changes what it fits or computes
+    options: tuple[str, ...] = ()  # the settings that `fit` takes after `components`
 
     variances: Tensor  # [K]
     total_variance: Tensor
@@ -32,7 +35,7 @@ class Basis(nn.Module, ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, sample: Sample, components: int | None = None) -> Self:
+    def fit(cls, sample: Subset, components: int | None = None) -> Self:
         """Fit the leading `components`, or all, to `sample`."""
 
     @staticmethod

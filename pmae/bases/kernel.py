@@ -8,14 +8,17 @@ import math
 from typing import Self
 
 from pmae.bases.pca import PCA, centred, eigenpairs, mean_of
-from pmae.preprocessing import Sample
+from pmae.data.preprocessing import Subset
 
 
 class Kernel(PCA):
     """`variances` are the kernel's eigenvalues, so a ratio is a share of those. γ is gamma / N."""
 
+    version = 1
+    options = ("gamma",)
+
     @classmethod
-    def fit(cls, sample: Sample, components: int | None = None, gamma: float = 1.0) -> Self:
+    def fit(cls, sample: Subset, components: int | None = None, gamma: float = 1.0) -> Self:
         mean = mean_of(sample)
         kernel = mean.new_zeros(len(mean), len(mean))
         for chunk in centred(sample, mean):

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from pmae.bases.base import Basis
+from pmae.data.preprocessing import Subset
 from pmae.errors import PmaeError
-from pmae.preprocessing import Sample
 
 OVERSAMPLING = 32
 PASSES = 4
@@ -21,12 +21,12 @@ PASSES = 4
 NEGLIGIBLE = 3e-7
 
 
-def mean_of(sample: Sample) -> Tensor:
+def mean_of(sample: Subset) -> Tensor:
     sums = [chunk.flatten(1).sum(dim=0).double() for chunk in sample.chunks()]
     return (sum(sums[1:], sums[0]) / len(sample)).float()
 
 
-def centred(sample: Sample, mean: Tensor) -> Iterator[Tensor]:
+def centred(sample: Subset, mean: Tensor) -> Iterator[Tensor]:
     return (chunk.flatten(1) - mean for chunk in sample.chunks())
 
 
@@ -36,7 +36,7 @@ def eigenpairs(matrix: Tensor) -> tuple[Tensor, Tensor]:
     return values[kept].flip(0), vectors.T[kept].flip(0)
 
 
-def _by_covariance(sample: Sample, mean: Tensor) -> tuple[Tensor, Tensor]:
+def _by_covariance(sample: Subset, mean: Tensor) -> tuple[Tensor, Tensor]:
     """The D×D problem."""
     scatter = mean.new_zeros(len(mean), len(mean))
     for chunk in centred(sample, mean):
@@ -44,7 +44,7 @@ def _by_covariance(sample: Sample, mean: Tensor) -> tuple[Tensor, Tensor]:
     return eigenpairs(scatter)
 
 
-def _by_gram(sample: Sample, mean: Tensor) -> tuple[Tensor, Tensor]:
+def _by_gram(sample: Subset, mean: Tensor) -> tuple[Tensor, Tensor]:
     """The N×N problem: if XXᵀu = λu, then Xᵀu / √λ is a unit eigenvector of XᵀX."""
     x = torch.cat(list(centred(sample, mean)))
     values, vectors = eigenpairs(x @ x.T)
@@ -55,7 +55,7 @@ def _by_gram(sample: Sample, mean: Tensor) -> tuple[Tensor, Tensor]:
     return values, torch.linalg.solve_triangular(factor, vectors, upper=False)
 
 
-def _by_iteration(sample: Sample, mean: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def _by_iteration(sample: Subset, mean: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The leading `count` by subspace iteration (Halko et al., 2011), in O(D · count) memory."""
     generator = torch.Generator().manual_seed(0)
     image = torch.randn(len(mean), count + OVERSAMPLING, generator=generator).to(mean.device)
@@ -76,10 +76,12 @@ def _iterates(images: int, dimensions: int, components: int | None) -> bool:
 class PCA(Basis):
     """The eigenvectors of the covariance."""
 
+    version = 1
+
     vectors: Tensor  # [K, D]
 
     @classmethod
-    def fit(cls, sample: Sample, components: int | None = None) -> Self:
+    def fit(cls, sample: Subset, components: int | None = None) -> Self:
         count, dimensions = len(sample), math.prod(sample.shape)
         mean = mean_of(sample)
         total = sum(float(chunk.square().sum()) for chunk in centred(sample, mean))

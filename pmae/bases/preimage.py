@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pmae.bases.base import Basis
 from pmae.bases.pca import eigenpairs, mean_of
-from pmae.preprocessing import Sample
+from pmae.data.preprocessing import Subset
 
 LANDMARKS = 1024
 WEAKEST = 1e-5  # of the landmarks' kernel: fp32's rounding would swamp a weaker eigenvector
@@ -32,6 +32,9 @@ class KernelPreimage(Basis):
     image. The coefficients are scaled to have the pixels' total variance. γ is gamma / D.
     """
 
+    version = 1
+    options = ("gamma",)
+
     landmarks: Tensor  # [M, D]
     gamma: Tensor
     centre: Tensor  # [M] the training images' mean kernel value with each landmark
@@ -40,7 +43,7 @@ class KernelPreimage(Basis):
     preimages: Tensor  # [K, D]
 
     @classmethod
-    def fit(cls, sample: Sample, components: int | None = None, gamma: float = 1.0) -> Self:
+    def fit(cls, sample: Subset, components: int | None = None, gamma: float = 1.0) -> Self:
         # A split's rows are in the order of their digests, so the first are a random sample.
         first = replace(sample, rows=sample.rows[:LANDMARKS])
         landmarks = torch.cat(list(first.chunks())).flatten(1)

@@ -6,14 +6,16 @@ from typing import Self
 import torch
 
 from pmae.bases.pca import NEGLIGIBLE, PCA, centred, mean_of
-from pmae.preprocessing import Sample
+from pmae.data.preprocessing import Subset
 
 
 class RandomBasis(PCA):
     """A uniformly random rotation, the same in every run. Only its variances are fitted."""
 
+    version = 1
+
     @classmethod
-    def fit(cls, sample: Sample, components: int | None = None) -> Self:
+    def fit(cls, sample: Subset, components: int | None = None) -> Self:
         dimensions, mean = math.prod(sample.shape), mean_of(sample)
         count = min(components or dimensions, dimensions)
         noise = torch.randn(count, dimensions, generator=torch.Generator().manual_seed(0))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pmae.bases.base import Basis
-from pmae.preprocessing import Sample
+from pmae.data.preprocessing import Subset
 
 
 def _both_sides(matrix: Tensor, images: Tensor) -> Tensor:
@@ -20,6 +20,8 @@ def _both_sides(matrix: Tensor, images: Tensor) -> Tensor:
 
 class Separable(Basis):
     """The products of pairs of one axis's basis vectors, ordered by variance."""
+
+    version = 1
 
     matrix: Tensor  # [S, S], a basis vector in each row
     order: Tensor  # [K] each component's place among the D coefficients
@@ -30,7 +32,7 @@ class Separable(Basis):
         """The orthonormal transform of one axis."""
 
     @classmethod
-    def fit(cls, sample: Sample, components: int | None = None) -> Self:
+    def fit(cls, sample: Subset, components: int | None = None) -> Self:
         matrix = cls.axis_matrix(sample.data.size).float().to(sample.device)
         moments = matrix.new_zeros(2, math.prod(sample.shape), dtype=torch.float64)
         for chunk in sample.chunks():
@@ -63,6 +65,8 @@ class Separable(Basis):
 class DCT(Separable):
     """The discrete cosine transform, of type II."""
 
+    version = 1
+
     @staticmethod
     def axis_matrix(size: int) -> Tensor:
         index = torch.arange(size, dtype=torch.float64)
@@ -72,6 +76,8 @@ class DCT(Separable):
 
 class Wavelet(Separable):
     """Haar wavelets, to as many levels as the side can be halved."""
+
+    version = 1
 
     @staticmethod
     def axis_matrix(size: int) -> Tensor:

@@ -49,7 +49,7 @@ def _read_arrays(config: Config, path: Path | None, shape: Shape, download: bool
     if path:
         return from_arrays(path.stem, read_npz(path), shape, str(path))
     if name in SYNTHETIC:
-        from pmae.data import grids, scenes  # late: an .npz needs no scikit-image
+        from pmae.data import grids, scenes
 
         make, side = (scenes.scenes, 32) if name == "scenes" else (grids.grids, 64)
         shape.check(scenes.COUNTS["train"], 3, shape.side(side))

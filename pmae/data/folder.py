@@ -82,7 +82,7 @@ def _notes(data: ImageSet, index: Index, shape: Shape, outside: list[str]) -> li
 def read_folder(root: Path, config: Config, shape: Shape, with_masks: bool = True) -> ImageSet:
     """Read class folders, or the table `config.labels`, or no labels at all."""
     source, is_coco = _mask_source(root, config), bool(coco.annotation_files(root))
-    listing = list_folder(root, source, *[root / "annotations"] * is_coco)
+    listing = list_folder(root, source, root / "annotations" if is_coco else None)
     if is_coco:
         coco.apply_layout(listing)
     if config.labels:

@@ -10,6 +10,8 @@ WIDTH = 24
 class Discriminator(nn.Module):
     """Scores each region of 18×18 pixels: 1 for a real one, and 0 for a painted one."""
 
+    version = 1  # raise this when a change to this file changes the loss
+
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(

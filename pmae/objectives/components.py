@@ -1,20 +1,27 @@
 """PMAE: hide random components of a basis, and predict them (Bizeul et al., 2025)."""
 
 import math
-from typing import Any
+from typing import Any, NotRequired, Self, TypedDict
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pmae.bases import PCA, Basis
-from pmae.batches import Batch
+from pmae.bases import PCA, Basis, obtain_basis
+from pmae.checkpoint import Checkpoint
 from pmae.config import Config
+from pmae.data.batches import Batch
+from pmae.data.preprocessing import Subset
+from pmae.maskings import BASES, version_of
 from pmae.model import patchify, unpatchify
-from pmae.objectives.base import Noise, Objective, Outcome, Pictures, normalise_patches
+from pmae.objectives.base import Objective, Output, Pictures, normalise_patches
 from pmae.objectives.patches import draw_kept, hidden_patches, with_contrast_of
-from pmae.preprocessing import Sample
 from pmae.randomness import Draws
+
+
+class ComponentMask(TypedDict):
+    hidden: Tensor  # [B, K] true where a component is hidden
+    kept: NotRequired[Tensor]  # the patches that are not dropped
 
 
 def draw_hidden(draws: Draws, count: int, shares: Tensor, ratio: float) -> Tensor:
@@ -46,45 +53,65 @@ def split(basis: Basis, images: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, T
 class ComponentMasking(Objective):
     """The encoder sees the patches of the visible image: all of them, unless some are dropped."""
 
+    version = 1
+    kind = "component"
+    settings = ("mask_per", "components", "gamma", "drop_patches")
+    targets = ("pixels", "components", "image")
+    default_ratio = 0.2
+
+    @classmethod
+    def idle(cls, config: Config) -> set[str]:
+        return {"gamma"} - set(BASES[config.masking].options)
+
+    @classmethod
+    def versions(cls, config: Config) -> dict[str, int]:
+        return super().versions(config) | {"basis": version_of(BASES[config.masking])}
+
+    @classmethod
+    def build(cls, config: Config, train: Subset, stored: Checkpoint | None = None) -> Self:
+        with torch.random.fork_rng(devices=[]):  # the weights are the same if it was cached
+            basis = obtain_basis(config.masking, train, config.components, config.gamma)
+        return cls(config, train.data.channels, basis)
+
     def __init__(self, config: Config, channels: int, basis: Basis) -> None:
         super().__init__(config, channels)
         self.basis = basis
         self.model.decoder.mask_token.requires_grad_(bool(config.drop_patches))
 
-    def draw(self, draws: Draws, count: int) -> Noise:
+    def draw(self, draws: Draws, count: int) -> ComponentMask:
         config = self.config
         masks = count if config.mask_per == "image" else 1
         hidden = draw_hidden(draws, masks, self.basis.shares, self.draw_ratio(draws))
-        noise = {"hidden": hidden.expand(count, -1)}
+        mask = ComponentMask(hidden=hidden.expand(count, -1))
         if config.drop_patches:
-            noise["kept"] = draw_kept(draws, count, config.grid**2, config.drop_patches)
-        return noise
+            mask["kept"] = draw_kept(draws, count, config.grid**2, config.drop_patches)
+        return mask
 
-    def _narrowed(self, mask: Tensor) -> tuple[Basis, Tensor]:
+    def _narrowed(self, chosen: Tensor) -> tuple[Basis, Tensor]:
         """With one mask for a batch, a dense basis need not multiply by its visible components.
 
         That changes the shapes from step to step, which a compiled step or a GPU would pay for.
         """
-        static = self.config.compile or mask.device.type != "cpu"
+        static = self.config.compile or chosen.device.type != "cpu"
         if static or self.config.mask_per != "batch" or not isinstance(self.basis, PCA):
-            return self.basis, mask
-        return self.basis.only(mask[0]), mask.new_ones(1)
+            return self.basis, chosen
+        return self.basis.only(chosen[0]), chosen.new_ones(1)
 
-    def forward(self, batch: Batch, noise: Noise) -> Outcome:
-        kept, size = noise.get("kept"), self.config.patch
-        basis, mask = self._narrowed(noise["hidden"])
-        visible, hidden, coefficients = split(basis, batch.images, mask)
+    def forward(self, batch: Batch, mask: ComponentMask) -> Output:
+        kept, size = mask.get("kept"), self.config.patch
+        basis, chosen = self._narrowed(mask["hidden"])
+        visible, hidden, coefficients = split(basis, batch.images, chosen)
         tokens = self.model.encoder.encode(visible, kept)
         predicted = self.model.decoder(tokens, kept)
         if self.config.target == "components":  # Eq. A.1, divided by the number of pixel values
-            errors = basis.transform(unpatchify(predicted, size)).float() * mask - coefficients
+            errors = basis.transform(unpatchify(predicted, size)).float() * chosen - coefficients
             loss = errors.square().sum() / hidden.numel()
         else:
             target = hidden if self.config.target == "pixels" else batch.images  # Eq. 3.1, or ours
             loss = F.mse_loss(predicted.float(), normalise_patches(patchify(target, size)))
-        return Outcome(loss, (noise["hidden"] * self.basis.shares).sum(dim=1), tokens)
+        return Output(loss, (mask["hidden"] * self.basis.shares).sum(dim=1), tokens)
 
-    def describe(self, held_out: Sample) -> dict[str, Any]:
+    def describe(self, held_out: Subset) -> dict[str, Any]:
         lost = total = 0.0
         for images in held_out.chunks():
             whole = self.basis.whole(images, self.basis.transform(images))
@@ -92,9 +119,9 @@ class ComponentMasking(Objective):
             total += float(images.square().sum())
         return {"components": len(self.basis.variances), "round_trip_error": lost / (total or 1)}
 
-    def pictures(self, batch: Batch, noise: Noise) -> Pictures:
-        mask, kept, size = noise["hidden"], noise.get("kept"), self.config.patch
-        visible, hidden, _ = split(self.basis, batch.images, mask)
+    def pictures(self, batch: Batch, mask: ComponentMask) -> Pictures:
+        chosen, kept, size = mask["hidden"], mask.get("kept"), self.config.patch
+        visible, hidden, _ = split(self.basis, batch.images, chosen)
         seen, patches = patchify(visible, size), self.model(visible, kept)
         dropped = torch.zeros_like(seen, dtype=torch.bool)
         if kept is not None:
@@ -107,6 +134,6 @@ class ComponentMasking(Objective):
         if self.config.target == "pixels":
             # The prediction has unit contrast. It gets the contrast that these components have
             # over the training set, and not the one that they have in this image.
-            variance = (mask * self.basis.variances).sum(dim=1) / hidden[0].numel()
+            variance = (chosen * self.basis.variances).sum(dim=1) / hidden[0].numel()
             predicted = predicted * variance.sqrt()[:, None, None, None]
-        return Pictures(shown, hidden, shown + split(self.basis, predicted, mask)[1])
+        return Pictures(shown, hidden, shown + split(self.basis, predicted, chosen)[1])

@@ -13,8 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pmae.config import POOLINGS
+from pmae.distributed import World
 from pmae.model import pool
-from pmae.world import World
 
 SIDE = 32  # images are brought to this size, so that the map is the same at any resolution
 CELLS = 4  # a side
@@ -84,15 +84,17 @@ class EdgeLoss(nn.Module):
     each pooling, so that both are trained.
     """
 
+    version = 1  # raise this when a change to this file changes the loss
+
     def __init__(self, width: int, channels: int) -> None:
         super().__init__()
         self.map = EdgeMap(channels)
         self.head = nn.Linear(width, self.map.size)
 
     def forward(self, tokens: Tensor, images: Tensor, world: World, batch_size: int) -> Tensor:
-        maps = world.whole(self.map(images), batch_size)
+        maps = world.all_gather(self.map(images), batch_size)
         maps = F.normalize(maps - maps.mean(dim=0))
         pooled = torch.cat([pool(tokens, pooling) for pooling in POOLINGS])
         predicted = F.normalize(self.head(pooled.float()))
-        own = world.part(torch.arange(batch_size, device=images.device))
+        own = world.shard(torch.arange(batch_size, device=images.device))
         return F.cross_entropy(predicted @ maps.T / TEMPERATURE, own.repeat(len(POOLINGS)))

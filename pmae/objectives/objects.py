@@ -3,19 +3,21 @@
 Shapes: B images, M objects, and L patches on a square grid. Object 0, the background, is left out.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypedDict
 
 import torch
 from torch import Tensor
 
-from pmae.batches import Batch
+from pmae.checkpoint import Checkpoint
 from pmae.config import Config
-from pmae.objectives.base import Noise
+from pmae.data.batches import Batch
+from pmae.data.preprocessing import Subset
+from pmae.errors import PmaeError
 from pmae.objectives.patches import PatchMasking, count_kept, hidden_patches
-from pmae.objectives.vqgan import Tokenizer
-from pmae.preprocessing import Sample
+from pmae.objectives.vqgan import Tokenizer, obtain_tokenizer
 from pmae.randomness import Draws, Stream
 
+OF_OBJECTS = ("object_ratio", "mask_style", "patch_weight", "object_weight")
 BOX_CHANCE = {"shape": 0.0, "box": 1.0, "mixed": 0.5}
 
 
@@ -43,46 +45,56 @@ def bounding_boxes(cover: Tensor) -> Tensor:
     return (rows[..., :, None] & columns[..., None, :]).flatten(-2)
 
 
+class ObjectMask(TypedDict):
+    """All that `choose_objects` leaves to chance. It is drawn before the crop is known."""
+
+    order: Tensor  # [B, M] in which the objects are hidden
+    rounding: Tensor  # [B, 1] decides whether their count is rounded up
+    boxed: Tensor  # [B, M] true where an object is hidden by its box
+    priority: Tensor  # [B, L] of the patches that are added or given back
+    slots: Tensor  # [B, K, 0]: a shape, unlike a number, is known to a compiled step
+
+
 class Choice(NamedTuple):
     kept: Tensor  # [B, K] the visible patches
     wanted: Tensor  # [B, L] true under the hidden objects, before patches are added or given back
     pixels: Tensor  # [B, M, L] of the hidden objects, in the order that they were drawn
 
 
-def draw_objects(draws: Draws, count: int, objects: int, config: Config, ratio: float) -> Noise:
-    """All that `choose_objects` leaves to chance. It is drawn before the crop is known."""
+def draw_objects(
+    draws: Draws, count: int, objects: int, config: Config, ratio: float
+) -> ObjectMask:
     patches = config.grid**2
     return {
         "order": draws.orders(count, objects),
         "rounding": draws.uniform(count, 1),
         "boxed": draws.uniform(count, objects) < BOX_CHANCE[config.mask_style],
         "priority": draws.uniform(count, patches),
-        # Only its width matters: a shape, unlike a number, is known to a compiled step.
         "slots": torch.empty(count, count_kept(patches, ratio), 0, device=draws.device),
     }
 
 
-def choose_objects(masks: Tensor, noise: Noise, config: Config) -> Choice:
+def choose_objects(masks: Tensor, drawn: ObjectMask, config: Config) -> Choice:
     """Hide `object_ratio` of the objects that each of `masks` shows, in a fixed number of patches.
 
     The count of objects is rounded up or down at random, and is at least one. Where their patches
     are too many, the objects drawn last are given back, and then random patches of the first.
     Where they are too few, random patches are added.
     """
-    order, keep = noise["order"], noise["slots"].shape[1]
+    order, keep = drawn["order"], drawn["slots"].shape[1]
     pixels = pixels_in_patches(masks, order.shape[1], config.patch)
     pixels = pixels.gather(1, order[..., None].expand_as(pixels))
     cover = pixels > 0
     present = cover.any(dim=-1)
-    cover = torch.where(noise["boxed"][..., None], bounding_boxes(cover), cover)
+    cover = torch.where(drawn["boxed"][..., None], bounding_boxes(cover), cover)
 
     turn = present.cumsum(dim=1)
-    asked = turn <= config.object_ratio * turn[:, -1:] + noise["rounding"]
+    asked = turn <= config.object_ratio * turn[:, -1:] + drawn["rounding"]
     fits = (cover.cumsum(dim=1, dtype=torch.int16) > 0).sum(dim=-1) <= cover.shape[-1] - keep
     chosen = (present & ((asked & fits) | (turn == 1)))[..., None]
 
     wanted = (cover & chosen).any(dim=1)
-    kept = (wanted + noise["priority"]).topk(keep, largest=False, sorted=False).indices
+    kept = (wanted + drawn["priority"]).topk(keep, largest=False, sorted=False).indices
     return Choice(kept, wanted, pixels * chosen)
 
 
@@ -101,7 +113,22 @@ def balance_weights(pixels: Tensor, hidden: Tensor) -> Tensor:
 class ObjectMasking(PatchMasking):
     """Patch masking with another choice of patches, and a second term in the loss."""
 
+    version = 1
+    kind = "object"
+    settings = (*PatchMasking.settings, *OF_OBJECTS)
+    default_ratio = 0.6
     needs_masks = True
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        if not (config.patch_weight or config.object_weight):
+            raise PmaeError("patch_weight and object_weight are both 0. Raise one of them.")
+        super().check(config)
+
+    @classmethod
+    def build(cls, config: Config, train: Subset, stored: Checkpoint | None = None) -> Self:
+        tokenizer = obtain_tokenizer(config, train, stored) if config.target == "codes" else None
+        return cls(config, train.data.channels, train.data.most_objects, tokenizer)
 
     def __init__(
         self, config: Config, channels: int, objects: int, tokenizer: Tokenizer | None = None
@@ -110,25 +137,25 @@ class ObjectMasking(PatchMasking):
         super().__init__(config, channels, tokenizer)
         self.objects = objects
 
-    def draw(self, draws: Draws, count: int) -> Noise:
+    def draw(self, draws: Draws, count: int) -> ObjectMask:  # type: ignore[override]
         return draw_objects(draws, count, self.objects, self.config, self.draw_ratio(draws))
 
-    def choose(self, batch: Batch, noise: Noise) -> tuple[Tensor, Tensor]:
+    def choose(self, batch: Batch, mask: ObjectMask) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         assert batch.masks is not None
         config = self.config
-        kept, _, pixels = choose_objects(batch.masks, noise, config)
+        kept, _, pixels = choose_objects(batch.masks, mask, config)
         hidden = hidden_patches(kept, config.grid**2).float()
         balanced = balance_weights(pixels, hidden) * (hidden.shape[1] - kept.shape[1])
         return kept, config.patch_weight * hidden + config.object_weight * balanced
 
-    def describe(self, held_out: Sample) -> dict[str, Any]:
+    def describe(self, held_out: Subset) -> dict[str, Any]:
         """Means over whole images: the objects, the hidden ones, and their share of patches."""
         masks = held_out.masks()
         assert masks is not None
         totals = torch.zeros(3)
         for index, part in enumerate(masks.split(self.config.batch_size)):
-            noise = self.draw(Draws(self.config.seed, Stream.EXAM, index, part.device), len(part))
-            _, wanted, pixels = choose_objects(part, noise, self.config)
+            drawn = self.draw(Draws(self.config.seed, Stream.EXAM, index, part.device), len(part))
+            _, wanted, pixels = choose_objects(part, drawn, self.config)
             present = pixels_in_patches(part, self.objects, self.config.patch).any(dim=-1)
             sums = present.sum(), pixels.any(dim=-1).sum(), wanted.sum() / wanted.shape[1]
             totals += torch.stack(sums).cpu()

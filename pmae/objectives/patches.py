@@ -1,21 +1,27 @@
 """MAE: hide random patches, and predict their pixels (He et al., 2022) or their VQ codes."""
 
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self, TypedDict
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pmae.batches import Batch
 from pmae.checkpoint import Checkpoint
 from pmae.config import Config
+from pmae.data.batches import Batch
+from pmae.data.preprocessing import Subset
+from pmae.errors import PmaeError
 from pmae.model import patchify, unpatchify
 from pmae.objectives.adversary import Discriminator
-from pmae.objectives.base import Noise, Objective, Outcome, Pictures, normalise_patches
-from pmae.objectives.vqgan import Tokenizer
-from pmae.preprocessing import Sample
+from pmae.objectives.base import Objective, Output, Pictures, normalise_patches
+from pmae.objectives.vqgan import OF_TOKENIZER, Tokenizer, obtain_tokenizer, tokenizer_version
 from pmae.randomness import Draws
+
+
+class PatchMask(TypedDict):
+    kept: Tensor  # [B, K] the visible patches
 
 
 def count_kept(patches: int, ratio: float) -> int:
@@ -54,6 +60,43 @@ class PatchMasking(Objective):
     With a `tokenizer`, a head of its own predicts each patch's code (Bar et al., 2022).
     """
 
+    version = 1
+    kind = "patch"
+    settings: tuple[str, ...] = ("normalise_target", "gan_weight", *OF_TOKENIZER)
+    fixed: ClassVar[Mapping[str, Any]] = {"mask_per": "image"}
+    targets = ("pixels", "codes")
+    default_ratio = 0.75
+    hides_patches = True
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        if config.compile and config.ratio == "random":
+            raise PmaeError(
+                f"With {config.masking} masking, a random ratio changes the step's shapes from "
+                "batch to batch. Leave out compile, or fix the ratio."
+            )
+        if config.gan_weight and config.target == "codes":
+            raise PmaeError("gan_weight needs pixels to judge. Leave it out, or target='codes'.")
+        super().check(config)
+
+    @classmethod
+    def idle(cls, config: Config) -> set[str]:
+        return {"normalise_target"} if config.target == "codes" else set(OF_TOKENIZER)
+
+    @classmethod
+    def versions(cls, config: Config) -> dict[str, int]:
+        versions = super().versions(config)
+        if config.target == "codes":
+            versions["tokenizer"] = tokenizer_version()
+        if config.gan_weight:
+            versions["discriminator"] = Discriminator.version
+        return versions
+
+    @classmethod
+    def build(cls, config: Config, train: Subset, stored: Checkpoint | None = None) -> Self:
+        tokenizer = obtain_tokenizer(config, train, stored) if config.target == "codes" else None
+        return cls(config, train.data.channels, tokenizer)
+
     def __init__(self, config: Config, channels: int, tokenizer: Tokenizer | None = None) -> None:
         super().__init__(config, channels)
         self.tokenizer = tokenizer
@@ -68,15 +111,15 @@ class PatchMasking(Objective):
             if getattr(self, name, None) and earlier.has_weights(f"{name}."):
                 earlier.load_weights(getattr(self, name), f"{name}.")
 
-    def draw(self, draws: Draws, count: int) -> Noise:
+    def draw(self, draws: Draws, count: int) -> PatchMask:
         return {"kept": draw_kept(draws, count, self.config.grid**2, self.draw_ratio(draws))}
 
-    def choose(self, batch: Batch, noise: Noise) -> tuple[Tensor, Tensor]:
+    def choose(self, batch: Batch, mask: PatchMask) -> tuple[Tensor, Tensor]:
         """The patches [B, K] that are kept, and each patch's weight [B, L] in the loss."""
-        return noise["kept"], hidden_patches(noise["kept"], self.config.grid**2).float()
+        return mask["kept"], hidden_patches(mask["kept"], self.config.grid**2).float()
 
-    def forward(self, batch: Batch, noise: Noise) -> Outcome:
-        config, (kept, weights) = self.config, self.choose(batch, noise)
+    def forward(self, batch: Batch, mask: PatchMask) -> Output:
+        config, (kept, weights) = self.config, self.choose(batch, mask)
         hidden = hidden_patches(kept, config.grid**2)
         tokens = self.model.encoder.encode(batch.images, kept)
         if self.tokenizer:
@@ -93,7 +136,7 @@ class PatchMasking(Objective):
             painted = predicted.where(hidden[..., None], target)
             real, fake = (unpatchify(patches, config.patch) for patches in (target, painted))
             loss = loss + config.gan_weight * self.discriminator.loss(real, fake)
-        return Outcome(loss, hidden.float().mean(dim=1), tokens)
+        return Output(loss, hidden.float().mean(dim=1), tokens)
 
     def paint(self, images: Tensor, kept: Tensor) -> Tensor:
         """`images`, with the model's prediction in place of each patch that is not `kept`."""
@@ -110,11 +153,11 @@ class PatchMasking(Objective):
                 painted = with_contrast_of(patches.masked_fill(hidden, math.nan), painted)
         return unpatchify(painted.where(hidden, patches), size)
 
-    def describe(self, held_out: Sample) -> dict[str, Any]:
+    def describe(self, held_out: Subset) -> dict[str, Any]:
         return {"tokenizer": self.tokenizer.describe(held_out)} if self.tokenizer else {}
 
-    def pictures(self, batch: Batch, noise: Noise) -> Pictures:
-        size, (kept, _) = self.config.patch, self.choose(batch, noise)
+    def pictures(self, batch: Batch, mask: PatchMask) -> Pictures:
+        size, (kept, _) = self.config.patch, self.choose(batch, mask)
         patches = patchify(batch.images, size)
         hidden = hidden_patches(kept, patches.shape[1])[..., None]
         visible, rest = (

@@ -11,20 +11,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pmae.augment import draw_boxes
-from pmae.batches import Batches
-from pmae.checkpoint import Checkpoint
-from pmae.config import OF_TOKENIZER, Config
+from pmae.checkpoint import Checkpoint, read_tensors, write_tensors
+from pmae.config import Config
 from pmae.console import progress
+from pmae.data.batches import Batches, draw_boxes
+from pmae.data.preprocessing import Normaliser, Subset
 from pmae.errors import PmaeError
-from pmae.files import cache_folder, digest
+from pmae.files import cache_folder, digest, raised
 from pmae.objectives.adversary import Discriminator
 from pmae.optim import BETAS, schedule, set_rates
-from pmae.preprocessing import Normaliser, Sample
 from pmae.randomness import Draws, Stream, seeded
-from pmae.tensorfile import read_tensors, write_tensors
 
 FORMAT_VERSION = 1
+OF_TOKENIZER = ("codebook_size", "tokenizer_steps")
 WIDTH, CODE_WIDTH = 64, 8
 BATCH_SIZE, RATE, WARMUP = 32, 2e-3, 0.05
 COMMITMENT = 0.25
@@ -48,6 +47,8 @@ class Residual(nn.Module):
 
 class Tokenizer(nn.Module):
     """A code depends on its own patch alone. Turning codes back into pixels uses the neighbours."""
+
+    version = 1  # raise this when a change to this file changes the codes
 
     def __init__(self, config: Config, channels: int) -> None:
         super().__init__()
@@ -96,7 +97,7 @@ class Tokenizer(nn.Module):
         return restored, loss, vectors.detach(), codes
 
     @torch.no_grad()
-    def describe(self, held_out: Sample) -> dict[str, Any]:
+    def describe(self, held_out: Subset) -> dict[str, Any]:
         """How much of the codebook these images use, and what a round trip loses of them."""
         undo = Normaliser(held_out.preprocessing).to(held_out.device).undo
         counts, errors = torch.zeros(len(self.codebook)), torch.zeros(3)
@@ -116,7 +117,7 @@ class Tokenizer(nn.Module):
         }
 
 
-def _fit(tokenizer: Tokenizer, config: Config, train: Sample) -> None:
+def _fit(tokenizer: Tokenizer, config: Config, train: Subset) -> None:
     """Like a basis, the tokenizer is the same for every seed."""
     device, steps = train.device, config.tokenizer_steps
     with seeded(0, Stream.TOKENIZER, 1):
@@ -149,7 +150,12 @@ def _fit(tokenizer: Tokenizer, config: Config, train: Sample) -> None:
         raise PmaeError("The tokenizer's weights turned NaN. Use another tokenizer_steps.")
 
 
-def obtain_tokenizer(config: Config, train: Sample, stored: Checkpoint | None = None) -> Tokenizer:
+def tokenizer_version() -> int:
+    """A discriminator trains the tokenizer, so a change to either makes another one."""
+    return Tokenizer.version + Discriminator.version - 1
+
+
+def obtain_tokenizer(config: Config, train: Subset, stored: Checkpoint | None = None) -> Tokenizer:
     """A frozen tokenizer: the one in `stored`, or the cached one of these images, or a new one."""
     with seeded(0, Stream.TOKENIZER):
         tokenizer = Tokenizer(config, train.data.channels).to(train.device)
@@ -158,7 +164,8 @@ def obtain_tokenizer(config: Config, train: Sample, stored: Checkpoint | None = 
         return tokenizer.requires_grad_(False)
     images = digest(np.sort(train.data.digests[train.rows]).tolist())
     options = [getattr(config, name) for name in (*OF_TOKENIZER, "patch", "crop_area", "flip")]
-    key = digest([FORMAT_VERSION, images, train.preprocessing.as_dict(), options])
+    versions = raised(tokenizer=tokenizer_version()).values()
+    key = digest([FORMAT_VERSION, images, train.preprocessing.as_dict(), options, *versions])
     path = cache_folder() / "tokenizers" / f"{key}.safetensors"
     if not path.exists():
         _fit(tokenizer, config, train)

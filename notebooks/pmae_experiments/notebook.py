@@ -1,0 +1,82 @@
+"""What every notebook needs: its papermill parameters, validated, and the project's records."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pmae.config import Config
+from pmae.errors import PmaeError, unknown
+from pmae.settings import as_list, parse_flag, parse_pairs, rules
+from pmae_experiments.store import Store
+
+RETRAINING = "retraining"  # a file in `runs/`, from when a book's retraining begins until it ends
+
+
+class Parameters:
+    """Finds a notebook's parameters. Make it with `globals()` just above the parameters cell.
+
+    papermill only warns about a parameter that the notebook does not declare, and runs with the
+    default. Here, each variable that appears before `configs` is called must be a known one.
+    A notebook's script takes its parameters from the command line, as `NAME=VALUE`.
+    """
+
+    def __init__(self, namespace: dict[str, Any], own: Sequence[str] = ()) -> None:
+        self._namespace, self._before, self.own = namespace, set(namespace), list(own)
+        self._checked = False
+        self.scripted = "__file__" in namespace
+
+    def given(self) -> dict[str, Any]:
+        """The parameters that are set, by name."""
+        valid = [*self.own, "seeds", *rules(Config)]
+        for name, word in parse_pairs(sys.argv[1:] if self.scripted else [], "A script").items():
+            if name not in valid:
+                raise unknown("parameter", name, valid)
+            self._namespace[name] = word
+        for name, value in [] if self._checked else list(self._namespace.items()):
+            if not (name in self._before or name in valid or name[0] == "_" or value is self):
+                raise unknown("parameter", name, valid)
+        self._checked = True  # on running this cell again, the later cells' variables exist too
+        return {name: v for name in valid if (v := self._namespace.get(name)) is not None}
+
+    def configs(self) -> list[Config]:
+        """A config for each of `seeds`, from the variables that are named as its settings."""
+        given = {name: value for name, value in self.given().items() if name in rules(Config)}
+        seeds = self._namespace.get("seeds")
+        if seeds is None:
+            return [Config(**given)]
+        if "seed" in given or not as_list(seeds):
+            raise PmaeError("Give either seed, or seeds as a list such as [0, 1].")
+        return list(dict.fromkeys(Config(**given, seed=seed) for seed in as_list(seeds)))
+
+
+def project_folder() -> Path:
+    """The checkout that this package is installed from, or else the working folder."""
+    checkout = Path(__file__).parents[2]
+    return checkout if (checkout / "_toc.yml").exists() else Path.cwd()
+
+
+def project_data(name: str) -> Path:
+    """A file or folder in the checkout's `data/`."""
+    return project_folder() / "data" / name
+
+
+def switched_on(variable: str) -> bool:
+    return parse_flag(variable, os.environ.get(variable) or "0")
+
+
+def project_store() -> Store:
+    """The checkout's committed records, and `runs/` for whatever has to be trained.
+
+    `PMAE_RETRAIN=1` trains everything again. `PMAE_PUBLISH=1` adds new records to the store, which
+    is the folder `PMAE_RESULTS` if that is set.
+    """
+    results = Path(os.environ.get("PMAE_RESULTS") or project_data("results"))
+    runs, since = Path(os.environ.get("PMAE_RUNS") or project_folder() / "runs"), 0.0
+    if switched_on("PMAE_RETRAIN"):
+        # The notebooks of one build share their runs, so they must agree on what counts as old.
+        marker = runs / RETRAINING
+        since = marker.stat().st_mtime if marker.exists() else time.time()
+    return Store(results, runs, switched_on("PMAE_PUBLISH"), since)

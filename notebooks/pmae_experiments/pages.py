@@ -1,0 +1,108 @@
+"""What the chapters show of their `Results`: tables, and figures with links to their records."""
+
+import textwrap
+from collections.abc import Callable, Mapping
+from urllib.parse import quote
+
+from matplotlib.figure import Figure
+
+from pmae.results.records import Record
+from pmae_experiments.design import Arm
+from pmae_experiments.display import Text, command, links, panel, paragraph, show, table
+from pmae_experiments.plots import components as plots
+from pmae_experiments.results import Results
+from pmae_experiments.store import Store, place
+from pmae_experiments.study import Study
+from pmae_experiments.tables import components as tables
+from pmae_experiments.tables.claims import Tests, count_verdicts, verdicts_table
+
+
+def _describe(record: Record) -> str:
+    config = record["config"]
+    words = [record["data"]["name"], config["masking"], f"ratio {config['ratio']}"]
+    if config["masking"] != "patch":
+        words += [config["target"], f"per {config['mask_per']}"]
+    if config["masking"].startswith("kernel"):
+        words.append(f"γ × {config['gamma']:g}")
+    if tuned := record["scores"].get("finetune"):
+        words.append("trained from scratch" if tuned["recipe"]["from_scratch"] else "fine-tuned")
+    return ", ".join([*words, f"seed {config['seed']}", record["reported"]["split"]])
+
+
+def sources(notebook: str, records: Mapping[str, Record], store: Store | None = None) -> Text:
+    """These paths hold in a checkout, and the book copies the files to the same places."""
+    targets = {}
+    for text, record in records.items():
+        path = store.place_of(record) if store else place(record["data"]["name"], record["keys"])
+        targets[text] = f"../data/results/{quote(path.as_posix())}"
+    own = {f"notebooks/{notebook}.ipynb": f"../notebooks/{notebook}.ipynb"}
+    summary = f"The notebook and {len(targets)} records" if targets else "The notebook"
+    return links(f"{summary} behind this figure", own | targets)
+
+
+def figure(results: Results, draw: Callable[[Study], Figure], description: str) -> None:
+    """A panel for each data set."""
+    panels = [panel(draw(study), f"{description}: {study.name}") for study in results.studies]
+    records = {_describe(r): r for study in results.studies for r in study.records()}
+    show(*panels, sources(results.name, records, results.store))
+
+
+def comparison(results: Results) -> None:
+    """Each arm's linear probe, beside the baselines and the published figure."""
+    figure(results, lambda s: plots.comparison(s, results.published), "Each method's linear probe")
+
+
+def scores(results: Results) -> None:
+    """Each arm by each probe."""
+    for study in results.studies:
+        rows = tables.results_table(study, results.published)
+        show(table(rows), paragraph(tables.caption(study, results.published)))
+        if study.left_out:
+            fill = f"PMAE_PUBLISH=1 python notebooks/{results.name}.py dataset={study.name}"
+            show(paragraph("This trains the rows that we have not run:"), command(fill))
+
+
+def tuning(results: Results, *arms: Arm) -> None:
+    """Each candidate of these arms, on validation."""
+    if studies := [study for study in results.studies if study.source.labelled]:
+        show(*(table(tables.tuning_table(studies, arm)) for arm in arms))
+
+
+def pictures(results: Results, ratio: float, *arms: Arm) -> None:
+    """What each arm's basis hides, with the γ chosen on the first data set that ran it."""
+    from pmae_experiments.plots.method import what_each_hides  # late: it loads scikit-learn
+
+    bases = {}
+    for arm in arms:
+        study = next(study for study in results.studies if arm in study.arms)
+        config = study.finals(arm)[0]["config"]
+        title = "PCA" if config["masking"] == "pca" else textwrap.fill(arm.title, 10)
+        if arm.tunes == "gamma":
+            title += f"\nγ × {config['gamma']:g}"
+        bases[title] = config["masking"], config["gamma"]
+    description = "A photograph's visible and hidden parts in each basis"
+    show(panel(what_each_hides(bases, float(ratio)), description), sources(results.name, {}))
+
+
+def _tests(*results: Results) -> Tests:
+    tests = []
+    for one in results:
+        if studies := [study for study in one.studies if study.judged]:
+            tests += [(claim, studies) for claim in one.claims]
+    return tests
+
+
+def verdicts(*results: Results, ours_too: bool = True) -> Text:
+    """The claims of these experiments, each on each data set."""
+    if not (tests := _tests(*results)):
+        return paragraph("The claims are about probes, so without labels there is no verdict.")
+    return table(verdicts_table(tests, results[0].published, ours_too))
+
+
+def tally(*results: Results) -> str:
+    return count_verdicts(_tests(*results))
+
+
+def not_run(results: Results) -> None:
+    """The paper's own figures, in the cells that these results do not fill."""
+    show(table(tables.not_run_table(results.studies, results.published)))

@@ -1,0 +1,1 @@
+"""A module for each command, with the function of the same name that `pmae` exports."""

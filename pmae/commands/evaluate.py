@@ -1,0 +1,70 @@
+"""`evaluate`: probe a finished run's encoder, on its own data or on another set."""
+
+import re
+from typing import Any
+
+import torch
+
+from pmae.config import Config
+from pmae.console import say
+from pmae.data import ImageSet
+from pmae.device import pick_device
+from pmae.errors import PmaeError
+from pmae.results.records import Record, environment, evaluation_key, write_record
+from pmae.results.run import PathLike, Run, read_snapshots
+from pmae.scoring.scores import score_encoder, why_no_probes
+
+OF_TRAINING = (
+    *("history", "loss_curve", "hidden_share", "images_seen", "training_seconds"),
+    *("images_per_second", "objective", "environment"),
+)
+
+
+def file_stem(name: str, key: str) -> str:
+    """A data set's name, made safe for any file system, and a key."""
+    return re.sub(r"[^\w.-]+", "_", name)[:60] + f"-{key}"
+
+
+def score_run(run: Run, config: Config, data: ImageSet) -> Record:
+    """The run's record, with the data and the scores of this evaluation in place of its own."""
+    result, device = run.result, pick_device(config.device)
+    earlier = (
+        read_snapshots(run, run.checkpoint.header["steps"], run.encoder()) if config.curve else []
+    )
+    return {
+        "keys": result["keys"] | {"evaluation": evaluation_key(config, data.fingerprint)},
+        "config": config.as_dict(),
+        "data": data.describe(),
+        "pretrained_on": result["data"],
+        **score_encoder(run.encoder(), config, data, run.preprocessing, device, earlier),
+        **{name: result[name] for name in OF_TRAINING if name in result},
+        "evaluation_environment": environment(device, torch.float32),
+    }
+
+
+def labelled_data(run: Run, config: Config) -> ImageSet:
+    """`config`'s data as the finished `run` reads it, if a classifier can be scored on it."""
+    trained_on = run.result["data"]["name"]
+    data = run.read(config)
+    if reason := why_no_probes(data.limited(config.limit)):
+        raise PmaeError(
+            f"Cannot score {data.name}: {reason}. Give --dataset with class folders, or --labels."
+        )
+    say(f"Scoring on {data.name} the encoder that was pre-trained on {trained_on}.", *data.notes)
+    return data
+
+
+def evaluate(run: PathLike, dataset: PathLike | None = None, **settings: Any) -> Record:
+    """Fit the probes and the baselines, and return the record that `RUN/evaluations` keeps.
+
+    `settings` are the fields of `Config` that concern reading, scoring and the device. Test is
+    scored unless `score_test` is false. The run's own `result.json` is never changed.
+    """
+    run = Run(run)
+    config = run.configure(dataset, **settings)
+    data = labelled_data(run, config)
+    record = score_run(run, config, data)
+    path = run.evaluations_folder / f"{file_stem(data.name, record['keys']['evaluation'])}.json"
+    record = write_record(path, record)
+    say(f"Wrote {path}.")
+    return record

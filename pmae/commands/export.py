@@ -1,0 +1,179 @@
+"""`export`: an encoder as a folder that plain timm loads, with its preprocessing and a card."""
+
+import json
+from pathlib import Path
+
+import safetensors.torch
+
+from pmae.config import Config
+from pmae.console import say
+from pmae.data.preprocessing import Preprocessing
+from pmae.errors import PmaeError, some
+from pmae.files import write_bytes, write_json
+from pmae.model import TIMM_POOLING, Encoder, encoder_arguments
+from pmae.results.records import Record
+from pmae.results.run import PathLike, Run
+from pmae.results.summary import POOLING_NAMES, markdown_table, score_table, verdict, warnings
+
+FORMAT_VERSION = 1
+ARCHITECTURE = "vit_tiny_patch16_224"  # any plain ViT would do: `model_args` sets its shape
+FILES = ("model.safetensors", "config.json", "README.md")
+
+CARD = """\
+---
+library_name: timm
+tags:
+- timm
+- {task}
+- masked-autoencoder
+---
+# A ViT pre-trained with pmae
+
+{depth} layers of width {width}, on {size} px images in {patch_size} px patches. It was \
+pre-trained without labels for {epochs} epochs on {train:,} images of {dataset}, by \
+{masking} masking at ratio {ratio} (preset `{preset}`, seed {seed}). {output}
+
+## Use
+
+```python
+import timm
+import torch
+from PIL import Image, ImageOps
+
+model = timm.create_model("local-dir:FOLDER", pretrained=True).eval()
+transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+image = ImageOps.exif_transpose(Image.open("IMAGE")).convert("{mode}")
+with torch.no_grad():
+    output = model(transform(image)[None])
+```
+
+The transform resizes the shorter side, keeps the central square and normalises.{input_note}
+
+## Scores
+
+{scores}
+
+## Limits
+
+The scores hold for images like those that they were measured on. The model has not been validated
+for clinical use. The licence of the training images may restrict the use of these weights.
+"""
+
+
+def why_not_timm(preprocessing: Preprocessing) -> str | None:
+    if preprocessing.per_channel:
+        return None
+    return (
+        "it normalises each pixel coordinate by its own mean and deviation (normalise='pixel', as "
+        "in the released preset), and timm's transform has one of each for a channel"
+    )
+
+
+def _literal(text: str) -> str:
+    """The user's text as Markdown code, in which no character has a meaning."""
+    return "`" + " ".join(text.replace("`", "'").split()) + "`"
+
+
+def _scores(record: Record) -> str:
+    paragraphs = [verdict(record), *warnings(record)]
+    if record["scores"]:
+        table = markdown_table(score_table(record))
+        paragraphs = [f"On {_literal(record['data']['name'])}:", table, *paragraphs]
+    return "\n\n".join(paragraphs)
+
+
+def _card(record: Record, preprocessing: Preprocessing, pooling: str, classifies: bool) -> str:
+    trained_on, note = record.get("pretrained_on") or record["data"], ""
+    if preprocessing.levels:
+        black, white = preprocessing.levels
+        note = (
+            " The training images had more than 8 bits, which `convert` would clip. Give such an "
+            f"image as a float tensor [C, H, W] of `(value - {black:g}) / {white - black:g}`."
+        )
+    elif preprocessing.channels not in (1, 3):
+        note = f" Give each image as a float tensor [{preprocessing.channels}, H, W] from 0 to 1."
+    output = f"Its output is {POOLING_NAMES[pooling]}."
+    if classifies:
+        output = (
+            "It was then fine-tuned, and gives a logit for each of `label_names` in config.json."
+        )
+    values = record["config"] | {
+        "task": "image-classification" if classifies else "image-feature-extraction",
+        "size": preprocessing.size,
+        "train": min(trained_on["train"], record["config"]["limit"] or trained_on["train"]),
+        "dataset": _literal(trained_on["name"]),
+        "output": output,
+        "mode": "L" if preprocessing.channels == 1 else "RGB",
+        "input_note": note,
+        "scores": _scores(record),
+    }
+    return CARD.format(**values)
+
+
+def write_timm_folder(
+    folder: Path,
+    encoder: Encoder,
+    config: Config,
+    preprocessing: Preprocessing,
+    pooling: str,
+    record: Record,
+) -> None:
+    """An encoder with a classifier's head takes its label names from `record`."""
+    channels, size, classes = preprocessing.channels, preprocessing.size, encoder.num_classes
+    shape = {"global_pool": TIMM_POOLING[pooling], "num_classes": classes}
+    description = {
+        "architecture": ARCHITECTURE,
+        "num_features": config.width,
+        **shape,
+        **({"label_names": record["data"]["classes"]} if classes else {}),
+        "model_args": encoder_arguments(config, channels) | shape,
+        "pretrained_cfg": {
+            "input_size": [channels, size, size],
+            "fixed_input_size": True,
+            "interpolation": "bicubic",
+            "crop_pct": 1.0,
+            "crop_mode": "center",
+            "mean": preprocessing.mean,
+            "std": preprocessing.std,
+            "num_classes": classes,
+            "first_conv": "patch_embed.proj",
+            "classifier": "head",
+        },
+        "pmae": {
+            "format_version": FORMAT_VERSION,
+            **record["keys"],
+            "levels": preprocessing.levels,
+        },
+    }
+    weights = {name: weight.cpu().contiguous() for name, weight in encoder.state_dict().items()}
+    card = _card(record, preprocessing, pooling, classes > 0)
+    write_json(folder / "config.json", description)
+    write_bytes(folder / "model.safetensors", safetensors.torch.save(weights, {"format": "pt"}))
+    write_bytes(folder / "README.md", card.encode(errors="replace"))
+
+
+def _exported_keys(folder: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads((folder / "config.json").read_bytes())["pmae"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def export(run: PathLike, out: PathLike, overwrite: bool = False) -> Path:
+    """Write the folder that `timm.create_model("local-dir:OUT", pretrained=True)` loads."""
+    run, folder = Run(run), Path(out).expanduser()
+    record, preprocessing = run.result, run.preprocessing
+    if reason := why_not_timm(preprocessing):
+        raise PmaeError(
+            f"Cannot export {run.folder}: {reason}.\n"
+            "Use 'pmae embed' with this run, or pre-train with --normalise channel."
+        )
+    present = [name for name in FILES if (folder / name).exists()]
+    if present and not overwrite and not record["keys"].items() <= _exported_keys(folder).items():
+        raise PmaeError(
+            f"{folder} holds {some(present)} of something else. Choose another folder, or replace "
+            "them with --overwrite."
+        )
+    write_timm_folder(folder, run.encoder(), run.config, preprocessing, record["pooling"], record)
+    say(f'Wrote {folder}. Load it with timm.create_model("local-dir:{folder}", pretrained=True).')
+    return folder

@@ -1,0 +1,294 @@
+"""`pretrain`: from settings to a finished run."""
+
+import dataclasses
+import shlex
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pmae.bases import check_basis_fits
+from pmae.checkpoint import Checkpoint
+from pmae.config import Config
+from pmae.console import say
+from pmae.data import ImageSet, Shape, load_dataset
+from pmae.data.preprocessing import Preprocessing, Subset
+from pmae.device import meets, pick_device, precision_name
+from pmae.distributed import SINGLE_PROCESS, World
+from pmae.errors import PmaeError, plural, some
+from pmae.objectives.vqgan import OF_TOKENIZER
+from pmae.results.importing import open_start
+from pmae.results.pictures import make_pictures, write_pictures
+from pmae.results.records import environment, record_keys, write_record
+from pmae.results.run import PathLike, Run, locked, read_snapshots, source_of
+from pmae.scoring.scores import score_encoder
+from pmae.training.loop import Clock, check_tensorboard, describe_training, train
+from pmae.training.step import Trainer
+
+MEASURED_IMAGES = 1000
+# What a run takes over from the one that it starts from.
+INHERITED = (
+    *("image_size", "normalise", "patch_size", "width", "depth", "heads"),
+    *("decoder_width", "decoder_depth", "decoder_heads"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """A config that has been resolved against its data, and checked."""
+
+    config: Config
+    data: ImageSet
+    earlier: Run | None
+
+    @property
+    def keys(self) -> dict[str, str]:
+        header = self.earlier.checkpoint.header if self.earlier else None
+        start = f"{header['keys']['training']}@{header['step']}" if header else None
+        masks = self.data.masks_fingerprint if self.config.objective.needs_masks else None
+        return record_keys(self.config, self.data.fingerprint, start, masks)
+
+
+class Start(NamedTuple):
+    """Where training begins. Rank 0 reads this, and sends it to the others."""
+
+    keys: dict[str, str]
+    preprocessing: Preprocessing
+    checkpoint: Checkpoint | None = None
+
+
+def _inherit(config: Config, earlier: Run) -> Config:
+    if config.hides_patches and earlier.config.hides_patches:  # the target goes on, unless given
+        target = {name: getattr(earlier.config, name) for name in ("target", "normalise_target")}
+        config = Config(**target | config.given)
+    tokenizer = OF_TOKENIZER if config.target == earlier.config.target == "codes" else ()
+    theirs = {name: getattr(earlier.config, name) for name in (*INHERITED, *tokenizer)}
+    for name, value in theirs.items():
+        if config.given.get(name) not in (None, value):
+            raise PmaeError(
+                f"{name} is {config.given[name]}, and the weights of {earlier.folder} need "
+                f"{value}. Leave it out."
+            )
+    return config.replace(**theirs)
+
+
+def plan(config: Config, download: bool = True) -> Plan:
+    """Read the data and refuse what cannot work, before anything is written to a run."""
+    pick_device(config.device)
+    if config.tensorboard:
+        check_tensorboard()
+    earlier = open_start(config.init_from) if config.init_from else None
+    config = _inherit(config, earlier) if earlier else config
+    shape = earlier.preprocessing.shape if earlier else Shape(config.image_size, config.size_step)
+
+    def check_size(images: int, channels: int, side: int) -> None:
+        check_basis_fits(config, min(images, config.limit or images), channels, side)
+
+    data = load_dataset(config, dataclasses.replace(shape, check=check_size), download)
+    rows = data.splits["train"][: config.limit]
+    if len(np.unique(data.digests[rows])) < 2:
+        raise PmaeError(f"{config.dataset} needs at least two different training images.")
+    check_size(len(rows), data.channels, data.size)
+    if config.objective.needs_masks and not data.limited(config.limit).masks_fingerprint:
+        raise PmaeError(
+            f"Object masking needs masks, and no training image of {config.dataset} has an object "
+            f"in one.\nMake them with: pmae segment {shlex.quote(config.dataset)} --model "
+            "facebook/sam2.1-hiera-tiny --out masks.json, and then add --masks masks.json."
+        )
+    return Plan(config.resolve(data.size, len(data.splits["train"])), data, earlier)
+
+
+def _check_same(run: Run, planned: Plan) -> None:
+    """Refuse a folder that holds anything but this very run."""
+    remedy = "Choose another folder, or replace it with --overwrite."
+    if not run.checkpoint_path.exists():
+        if found := [path.name for path in run.outputs()]:
+            raise PmaeError(f"{run.folder} holds {some(found)} and no checkpoint. {remedy}")
+        return
+    header = run.checkpoint.header
+    if header["keys"] == planned.keys:
+        if run.finished and not meets(run.precision, asked := planned.config.precision):
+            raise PmaeError(f"{run.folder} was trained in {run.precision}, not {asked}.\n{remedy}")
+        return
+    old, new = (
+        c.of_role("training") | c.of_role("evaluation") for c in (run.config, planned.config)
+    )
+    changes = [f"{name} {old[name]}, not {new[name]}" for name in old if old[name] != new[name]]
+    if header["data"] != planned.data.fingerprint:
+        changes.insert(0, "other images, labels or splits")
+    if header["keys"]["training"] == planned.keys["training"] and run.finished:
+        remedy = f"To score it in another way, use 'pmae evaluate {run.folder}'."
+    differs = some(changes) or "other masks or starting weights, or another version of the method"
+    raise PmaeError(f"{run.folder} holds a run with another config: {differs}.\n{remedy}")
+
+
+def _interrupted(run: Run, planned: Plan) -> bool:
+    """Whether `run` is an unfinished `planned`, which a command resumes even if it overwrites."""
+    try:
+        return not run.finished and Run(run).checkpoint.header["keys"] == planned.keys
+    except PmaeError:
+        return False
+
+
+def _check_spread(planned: Plan, world: World) -> None:
+    config = planned.config
+    batch = min(config.batch_size, len(planned.data.splits["train"][: config.limit]))
+    if batch < world.size:
+        raise PmaeError(
+            f"{world.size} processes cannot share a batch of {batch} images. Start fewer, or "
+            "raise batch_size."
+        )
+    if world.size > 1 and ":" in config.device:
+        raise PmaeError(f"device {config.device} would put every process on one GPU. Use 'cuda'.")
+
+
+def _describe_data(data: ImageSet, needs_masks: bool) -> list[str]:
+    counts = ", ".join(
+        f"{len(rows):,} {split}{' (cut from train)' if split in data.cut else ''}"
+        for split, rows in data.splits.items()
+    )
+    shape = f"{data.size} px, {plural(data.channels, 'channel')}"
+    lines = [f"{data.name}: {counts}; {len(data.classes)} classes; {shape}.", *data.notes]
+    if needs_masks and data.masks is not None:
+        bare = sum(not data.masks[row].any() for row in data.splits["train"])
+        if bare:
+            lines.append(f"Random patches are hidden in {plural(bare, 'image')} with no object.")
+    return lines
+
+
+def _announce(planned: Plan, trainer: Trainer) -> None:
+    config = planned.config
+    text = (
+        f"Preset {config.preset}: {config.masking} masking at ratio {config.ratio}, "
+        f"{config.epochs} epochs on {trainer.device}"
+    )
+    if trainer.world.size > 1:
+        text += f" in {trainer.world.size} processes"
+    if config.limit:
+        text += f", at most {config.limit} images of a split"
+    if trainer.step:
+        text += f", resuming at step {trainer.step:,}"
+    say(*_describe_data(planned.data, trainer.objective.needs_masks), f"{text}.")
+
+
+def _start(run: Run, planned: Plan) -> Start:
+    data, earlier = planned.data, planned.earlier
+    if run.checkpoint_path.exists():
+        return Start(planned.keys, run.preprocessing, run.checkpoint)
+    if earlier:
+        return Start(planned.keys, dataclasses.replace(earlier.preprocessing, levels=data.levels))
+    used = data.limited(planned.config.limit)
+    return Start(planned.keys, Preprocessing.fit(used, planned.config.normalise))
+
+
+def _prepare(planned: Plan, start: Start, world: World) -> tuple[Trainer, Subset]:
+    """A trainer in the state that `start` describes, and its training images."""
+    config, used = planned.config, planned.data.limited(planned.config.limit)
+    sample = Subset(used, used.splits["train"], start.preprocessing, pick_device(config.device))
+    earlier = planned.earlier.checkpoint if planned.earlier else None
+    trainer = Trainer(config, sample, world, start.checkpoint or earlier)
+    if start.checkpoint:
+        start.checkpoint.restore(trainer.objective, trainer.optimisers, trainer.traces)
+        trainer.step = start.checkpoint.header["step"]
+    elif earlier:
+        trainer.objective.start_from(earlier)
+    return trainer, sample
+
+
+def _complete(run: Run, planned: Plan, world: World) -> None:
+    """Train from the start or from the checkpoint, then score."""
+    config, data, start = planned.config, planned.data, world.broadcast(_start(run, planned))
+    trainer, sample = _prepare(planned, start, world)
+    clock = Clock(**start.checkpoint.header["clock"]) if start.checkpoint else Clock()
+    _announce(planned, trainer)
+
+    identity = {"keys": planned.keys, "config": config.as_dict()}
+    precision = precision_name(trainer.dtype, run.precision if trainer.step else None)
+    if trainer.step == trainer.steps:  # only the scoring is left
+        precision = run.precision or precision
+    header = {
+        "precision": precision,
+        "source": source_of(config),
+        "data": data.fingerprint,
+        "preprocessing": start.preprocessing.as_dict(),
+    }
+    train(trainer, run, identity | header, clock)
+    world.leave()
+    write_pictures(run.pictures_path, make_pictures(trainer.objective, sample))
+    encoder = trainer.objective.model.encoder
+    earlier = read_snapshots(run, trainer.steps, encoder) if config.curve else []
+    scores = score_encoder(encoder, config, data, start.preprocessing, sample.device, earlier)
+    record = identity | {"data": data.describe()} | scores | describe_training(trainer, clock)
+    record["objective"] = trainer.objective.describe(sample.held_out(MEASURED_IMAGES))
+    machine = environment(sample.device, trainer.dtype)
+    machine |= {"precision": precision, "processes": world.size}
+    write_record(run.result_path, record | {"environment": machine})
+
+
+def _follow(planned: Plan, world: World) -> None:
+    """Take rank 0's steps with it. This process needs the data, and not the run's folder."""
+    if (start := world.broadcast()) is None:
+        return
+    if start.keys != planned.keys:
+        raise PmaeError(
+            f"Process {world.rank} has other images or settings than process 0. Give every "
+            "machine the same data and the same command."
+        )
+    trainer, _ = _prepare(planned, start, world)
+    while trainer.step < trainer.steps:
+        trainer.train_step()
+
+
+def execute(
+    planned: Plan,
+    out: PathLike,
+    overwrite: bool = False,
+    world: World = SINGLE_PROCESS,
+    report: bool = True,
+) -> Run:
+    """Bring the folder `out` to the finished state of `planned`."""
+    run = Run(out)
+    if planned.earlier and planned.earlier.folder.resolve() == run.folder.resolve():
+        raise PmaeError(
+            f"init_from and out are both {run.folder}. Give the new run its own folder."
+        )
+    with locked(run.folder):
+        if overwrite and not _interrupted(run, planned):
+            run.clear()
+        _check_same(run, planned)
+        if run.finished:
+            world.broadcast(None)
+            world.leave()
+            say(f"{run.folder} is finished. Use --overwrite to train it again.")
+        else:
+            _complete(run, planned, world)
+        run = Run(out)  # what was read before training is out of date
+        if report and not run.report_path.exists():
+            from pmae.results.report import write_report
+
+            write_report(run, planned.data, pick_device(planned.config.device))
+    return run
+
+
+def pretrain(
+    dataset: PathLike | Config = "scenes",
+    *,
+    out: PathLike,
+    overwrite: bool = False,
+    **settings: Any,
+) -> Run:
+    """Pre-train an encoder, probe it, and leave a checkpoint, a record and a report in `out`.
+
+    `dataset` is a name, a path or a whole `Config`, and `settings` are fields of `Config`. The
+    same call resumes an interrupted run, and returns a finished one as it is. Under `torchrun` the
+    processes share each batch, and all but the first return once the last step is taken.
+    """
+    config = dataset if isinstance(dataset, Config) else Config(dataset=dataset)
+    world = World.from_environment()
+    with world.in_turn():
+        planned = plan(config.replace(**settings))
+    _check_spread(planned, world)
+    with world.joined(pick_device(planned.config.device)):
+        if world.is_rank_zero:
+            return execute(planned, out, overwrite, world)
+        _follow(planned, world)
+    return Run(out)

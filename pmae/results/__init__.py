@@ -1,0 +1,1 @@
+"""What a run leaves: its folder, its record, and that record in words and figures."""

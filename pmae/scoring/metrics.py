@@ -1,0 +1,86 @@
+"""Scores of predictions [N, classes] in percent, and checks that need no labels."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.stats import rankdata
+from torch import Tensor
+
+from pmae.data import ImageSet
+
+LEAST_SPREAD = 0.005
+LEAST_RANK = 3
+
+
+def _aucs(predictions: np.ndarray, flags: np.ndarray) -> list[float | None]:
+    """Each column's AUC, or None where it has only positives or only negatives."""
+    # Mann and Whitney's statistic for all columns at once: a probe asks for it at every epoch.
+    positives = flags.sum(axis=0)
+    wins = (rankdata(predictions.astype(float), axis=0) * flags).sum(axis=0) - positives * (
+        positives + 1
+    ) / 2
+    pairs = positives * (len(flags) - positives)
+    return [100 * float(won / of) if of else None for won, of in zip(wins, pairs, strict=True)]
+
+
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
+
+
+def headline(predictions: Tensor, labels: Tensor) -> float:
+    """The score by which choices are made: accuracy, or mean AUC for several labels an image."""
+    if labels.ndim == 2:
+        return _mean(_aucs(predictions.cpu().numpy(), labels.cpu().numpy())) or 0.0
+    return 100 * float((predictions.argmax(dim=1) == labels).double().mean())
+
+
+def confusion(predictions: Tensor, labels: Tensor) -> np.ndarray:
+    """Counts [true class, predicted class]."""
+    classes = predictions.shape[1]
+    cells = labels * classes + predictions.argmax(dim=1)
+    return cells.bincount(minlength=classes**2).view(classes, classes).cpu().numpy()
+
+
+def all_metrics(predictions: Tensor, labels: Tensor) -> dict[str, Any]:
+    """`headline`, and the scores that an imbalanced set needs beside it."""
+    scores, truth = predictions.cpu().numpy(), labels.cpu().numpy()
+    if labels.ndim == 2:
+        aucs = _aucs(scores, truth)
+        return {"headline": _mean(aucs), "auc_by_label": aucs}
+    counts = confusion(predictions, labels)
+    present = counts.sum(axis=1) > 0
+    return {
+        "headline": headline(predictions, labels),
+        "balanced_accuracy": 100
+        * float(np.mean(counts.diagonal()[present] / counts[present].sum(1))),
+        "auc": _mean(_aucs(scores, truth[:, None] == np.arange(scores.shape[1]))),
+    }
+
+
+def check_features(features: Tensor) -> dict[str, Any]:
+    """Whether vectors [N, W] have collapsed to a point, or to a line or plane.
+
+    The spread is their deviation as a share of their length. The effective rank is the
+    exponential of the entropy of their singular values (Roy and Vetterli, 2007).
+    """
+    centred = features.double() - features.double().mean(dim=0)
+    spread = float(centred.norm() / features.norm().clamp(min=1e-12))
+    singular = torch.linalg.svdvals(centred)
+    rank = float(torch.special.entr(singular / singular.sum().clamp(min=1e-30)).sum().exp())
+    enough = len(features) >= 10 * LEAST_RANK  # a handful of images has a low rank anyway
+    return {
+        "spread": spread,
+        "effective_rank": rank,
+        "collapsed": spread < LEAST_SPREAD or (enough and rank < LEAST_RANK),
+    }
+
+
+def check_overlap(data: ImageSet) -> dict[str, int]:
+    """How many images of val and of test have exactly the pixels of one in train."""
+    train = data.digests[data.splits["train"]]
+    return {
+        f"{split}_in_train": int(np.isin(data.digests[data.splits[split]], train).sum())
+        for split in ("val", "test")
+    }

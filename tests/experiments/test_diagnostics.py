@@ -1,0 +1,165 @@
+"""The diagnostics, on painters whose marks are known, and the chapters that show them."""
+
+import re
+import shutil
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import papermill
+import pytest
+import torch
+from helpers import TINY, arrays, save, with_masks
+
+import pmae
+from pmae import Config, PmaeError
+from pmae.data import grids, scenes
+from pmae.scoring import probes
+from pmae_experiments.chapters import Notebook
+from pmae_experiments.diagnostics import Diagnostics
+from pmae_experiments.diagnostics.leak import read_shapes
+from pmae_experiments.diagnostics.model import TrainedModel
+from pmae_experiments.diagnostics.painting import detail
+from pmae_experiments.diagnostics.templates import marks, match_templates
+from pmae_experiments.store import Store
+from pmae_experiments.tables import objects as tables
+
+TOP = Path(__file__).parents[2]
+
+
+def test_the_answer_follows_the_example_and_train_never_shows_a_held_out_pair():
+    for seed in range(3):
+        cells = grids.compose(600, 16, seed)[1]
+        before, after, query, answer = (np.array(cell[:2]) for cell in cells.values())
+        changed = before != after
+        assert (changed.sum(axis=0) == 1).all() and 250 < changed[0].sum() < 350
+        np.testing.assert_array_equal(answer, np.where(changed, after, query))
+        shares = [grids.held_out(cell).mean() for cell in cells.values()]
+        assert shares == [0, 0, 0, 0.5 if seed else 0]
+
+
+def test_the_templates_read_faint_objects_and_guess_without_any():
+    backgrounds, placed = scenes.compose(600, 64, 1)
+    empty, partner = backgrounds.copy(), placed[scenes.PARTNER]
+    images = scenes.paint(backgrounds, placed)["images"]
+    assert marks(match_templates(images, partner), partner)["both"] > 97
+    assert marks(match_templates(120 + 0.1 * images, partner), partner)["both"] > 97
+    guessed = marks(match_templates(empty, partner), partner)
+    assert [guessed["colour"], guessed["shape"]] == pytest.approx([100 / 6] * 2, abs=5)
+
+
+def test_seams_between_patches_are_no_detail():
+    flat = np.kron(np.arange(16.0).reshape(4, 4), np.ones((4, 4)))[None, ..., None]
+    everywhere = np.ones((1, 16, 16), bool)
+    assert detail(flat, everywhere, 4) == 0
+    assert detail(flat + 6 * np.arange(16)[:, None], everywhere, 4) == 3
+
+
+def test_an_outline_tells_the_shape_and_a_box_tells_little():
+    made = scenes.generate(900, 64, 0)
+    masks, labels = torch.tensor(made["masks"] == scenes.LEADER), torch.tensor(made["labels"][:, 0])
+    train, scored = (masks[:600], labels[:600]), (masks[600:], labels[600:])
+    config = Config(masking="object", image_size=64, patch_size=4)
+    shape, box = (
+        read_shapes(train, scored, config.replace(mask_style=style), topped_up=False)
+        for style in ("shape", "box")
+    )
+    assert shape > 55 and box < 35
+
+
+def test_a_painter_that_copies_the_example_is_marked_as_one(tmp_path, monkeypatch):
+    def copy(self, images, hidden):
+        painted = images.copy()
+        painted[:, 16:, 16:] = images[:, :16, 16:]
+        assert (self.pixels(hidden) == (painted != images).any(axis=(0, 3))).all()
+        return painted
+
+    run = pmae.pretrain("grids", out=tmp_path, masking="patch", image_size=32, **TINY)
+    monkeypatch.setattr(TrainedModel, "paint", copy)
+    found = Diagnostics(("prompting",)).run(run, run.config, run.read(run.config))[0]["prompting"]
+    for group, (colour, shape) in {"recolour": (100, 0), "reshape": (0, 100)}.items():
+        expected = {"colour": colour, "shape": shape, "both": 0}
+        assert found[f"held_out_{group}"]["copy_example"] == expected
+        assert found[f"held_out_{group}"]["painted"] == pytest.approx(expected, abs=5)
+
+
+def test_few_labels_are_few_and_are_scored_on_other_images(run, monkeypatch):
+    sizes, logistic = set(), probes.logistic
+
+    def counted(train, val, classes):
+        sizes.add((tuple(train.labels.bincount().tolist()), len(val.labels)))
+        return logistic(train, val, classes)
+
+    monkeypatch.setattr(probes, "logistic", counted)
+    data = run.read(run.config)
+    data.labels[data.splits["test"]] = (data.labels[data.splits["test"]] + 1) % 3
+    exam = Diagnostics(("few_labels",))
+    val, test = (exam.run(run, run.config.replace(score_test=s), data)[0] for s in (False, True))
+    assert sizes == {((5, 5, 5), 30)} and (val["split"], test["split"]) == ("val", "test")
+    assert test["few_labels"]["accuracy"] < 20 and val["few_labels"]["accuracy"] > 80
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("PMAE_DATA", str(tmp_path))
+    return Store(tmp_path / "results", tmp_path / "runs", publish=True)
+
+
+def test_a_second_stage_is_found_without_its_data_and_retrained_as_it_was(store, tmp_path):
+    path = save(tmp_path / "mine.npz", with_masks(arrays()))
+    first = Config(dataset="mine", masking="patch", probes="linear", batch_size=40, **TINY)
+    job = {"config": first.replace(masking="object"), "after": first}
+    exam = Diagnostics(("inpainting",), pictures=True)
+    record, examined = (store.obtain(**job, exam=e).record for e in (None, exam))
+    source = store.source(first)
+    assert store.find(source, **job) == record != store.obtain(job["config"]).record
+    assert str(tmp_path) not in str(record) and not list(store.results.rglob("*.npz"))
+    shutil.rmtree(store.runs)
+    path.rename(tmp_path / "away.npz")
+    assert store.obtain(**job, exam=exam).record == examined
+    (tmp_path / "away.npz").rename(path)
+    shutil.rmtree(store.results)
+    assert store.obtain(**job, exam=exam).record["exam"] == examined["exam"]
+
+
+def studies(store, notebook="object_masking", **settings):
+    given = TINY | {"dataset": "mine", "image_size": 16, "seeds": [0]} | settings
+    return [results.studies for results in Notebook(notebook).results(given, store, run=True)]
+
+
+def test_masks_without_labels_are_compared_by_their_paintings(store, tmp_path):
+    save(tmp_path / "mine.npz", with_masks({"train_images": arrays()["train_images"]}))
+    (study,), ablations = studies(store)
+    assert [len(row) for row in tables.stages_table(study)] == [2] * 4 and not ablations
+    assert "no labels" in tables.caption(study) and "90 train images" in tables.caption(study)
+
+
+@pytest.mark.parametrize(
+    ("notebook", "settings", "words"),
+    [
+        ("object_masking", {}, "pmae segment"),
+        ("object_masking", {"masking": "pca"}, "sets masking itself"),
+        ("visual_prompting", {}, "rules of scenes"),
+    ],
+)
+def test_what_cannot_be_examined_is_refused(notebook, settings, words, store, tmp_path):
+    save(tmp_path / "mine.npz", arrays())
+    with pytest.raises(PmaeError, match=words):
+        studies(store, notebook, **settings)
+
+
+def test_both_notebooks_run_on_scenes(tmp_path, monkeypatch):
+    monkeypatch.setenv("PMAE_RUNS", str(tmp_path))
+    given, text = TINY | {"dataset": "scenes", "seeds": "[0]", "limit": 64, "epochs": 1}, ""
+    claims = []
+    for name in ("object_masking", "visual_prompting"):
+        claims += [claim for r in Notebook(name).results({}, None) for claim in r.claims]
+        path = tmp_path / f"{name}.ipynb"
+        papermill.execute_notebook(TOP / f"notebooks/{name}.ipynb", path, given | {"heads": 2})
+        outputs = [o for cell in nbformat.read(path, 4).cells for o in cell.get("outputs", ())]
+        text += "".join(o.get("data", {}).get("text/html", "") for o in outputs)
+        assert sum("image/png" in output.get("data", ()) for output in outputs) >= 2
+    assert all(claim.text.split("'")[0] in text for claim in claims) and "<td>holds" not in text
+    assert "71.9 against 58.8" in text and "56.9 against 52.5" in text
+    linked = re.findall(r'href="\.\./data/results/(.*?)"', text)
+    assert linked and all((tmp_path / "records" / path).exists() for path in linked)

@@ -1,0 +1,130 @@
+import dataclasses
+import shutil
+import time
+
+import pytest
+from helpers import TINY, arrays, save
+
+from pmae import Config, PmaeError
+from pmae.bases import DCT, PCA
+from pmae.config import FinetuneConfig
+from pmae.objectives import ComponentMasking, ObjectMasking, PatchMasking
+from pmae.objectives.adversary import Discriminator
+from pmae.objectives.edges import EdgeLoss
+from pmae.objectives.vqgan import Tokenizer
+from pmae.scoring import probes
+from pmae.training.step import Trainer
+from pmae_experiments.store import Source, Store
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("PMAE_DATA", str(tmp_path))
+    save(tmp_path / "mine.npz", arrays())
+    return Store(tmp_path / "results", tmp_path / "runs", publish=True)
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    taken, train_step = [], Trainer.train_step
+    monkeypatch.setattr(
+        Trainer, "train_step", lambda trainer: taken.append(1) or train_step(trainer)
+    )
+    return taken
+
+
+CONFIG = Config(dataset="mine", **TINY)
+
+
+def test_a_record_is_reused_even_without_its_data(store, steps, tmp_path):
+    record = store.obtain(CONFIG).record
+    shutil.rmtree(store.runs)
+    assert store.obtain(CONFIG).record == record
+    (tmp_path / "mine.npz").unlink()
+    assert store.obtain(CONFIG).record == record and len(steps) == 2
+    assert [path.suffix for path in (store.results / "mine").iterdir()] == [".json"]
+    with pytest.raises(PmaeError, match=r"mine\.npz"):
+        store.obtain(CONFIG.replace(seed=1))
+
+
+def test_anything_else_is_trained(store, steps, tmp_path, monkeypatch):
+    store.obtain(CONFIG)
+    assert store.obtain(CONFIG.replace(score_test=False)).record["reported"]["split"] == "val"
+    assert len(steps) == 2  # another evaluation of the same weights
+    store.obtain(CONFIG.replace(seed=1))
+    dataclasses.replace(store, retrain_before=time.time()).obtain(CONFIG)
+    save(tmp_path / "mine.npz", arrays((91, 30, 30)))
+    store.obtain(CONFIG)
+    monkeypatch.setattr("pmae.results.records.TRAINING_VERSION", 0)
+    store.obtain(CONFIG)
+    assert len(steps) == 10
+
+
+def test_unpublished_runs_stay_out_of_the_results(store):
+    assert dataclasses.replace(store, publish=False).obtain(CONFIG).record["scores"]
+    assert not store.results.exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (PCA, {}),
+        (PCA, {"masking": "kernel"}),
+        (DCT, {"masking": "dct"}),
+        (ComponentMasking, {}),
+        (PatchMasking, {"masking": "patch"}),
+        (PatchMasking, {"masking": "object"}),
+        (ObjectMasking, {"masking": "object"}),
+        (EdgeLoss, {"edge_weight": 1}),
+        (Tokenizer, {"masking": "patch", "target": "codes"}),
+        (Discriminator, {"masking": "patch", "target": "codes"}),
+        (Discriminator, {"masking": "patch", "gan_weight": 1}),
+    ],
+)
+def test_a_version_reaches_the_runs_that_use_it_and_no_others(kind, settings, monkeypatch):
+    source = Source("mine", "fingerprint", 90, 16, "masks")
+    other = {"masking": "patch"} if kind is ComponentMasking else {"masking": "wavelet"}
+    configs = [CONFIG.replace(**settings), CONFIG.replace(**other)]
+    before = [source.keys(config)["training"] for config in configs]
+    monkeypatch.setattr(kind, "version", 2)
+    after = [source.keys(config)["training"] for config in configs]
+    assert before[0] != after[0] and before[1] == after[1]
+
+
+def test_a_probes_or_fine_tunings_version_trains_nothing_again(store, steps, monkeypatch):
+    cheap, recipe = CONFIG.replace(probes="linear"), FinetuneConfig(epochs=1)
+    jobs = [(CONFIG, False), (cheap, False), (cheap, False, recipe)]
+    assert all(store.obtain(*job).trained for job in jobs)
+    monkeypatch.setitem(probes.VERSIONS, "knn", 2)
+    assert [store.obtain(*job).trained for job in jobs] == [True, False, False]
+    monkeypatch.setattr(FinetuneConfig, "version", 2)
+    assert [store.obtain(*job).trained for job in jobs] == [False, False, True]
+    assert len(steps) == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "folder"),
+    [(PCA, {}, "bases"), (Tokenizer, {"masking": "patch", "target": "codes"}, "tokenizers")],
+)
+def test_a_version_reaches_the_cache(kind, settings, folder, store, tmp_path, monkeypatch):
+    monkeypatch.setenv("PMAE_CACHE", str(tmp_path / "cache"))
+    for version in (1, 2):
+        monkeypatch.setattr(kind, "version", version)
+        store.obtain(CONFIG.replace(**settings, probes="linear"))
+        assert len(list((tmp_path / "cache" / folder).iterdir())) == version
+
+
+def test_a_record_has_the_precision_that_was_asked_for(store, steps, tmp_path):
+    bf16, fp32 = (CONFIG.replace(precision=name, probes="linear") for name in ("bf16", "fp32"))
+    first, source = store.obtain(bf16).record, store.source(bf16)
+    assert store.find(source, fp32) is None
+    second = store.obtain(fp32).record
+    assert [r["environment"]["precision"] for r in (first, second)] == ["bf16", "fp32"]
+    for config in (bf16, fp32):
+        tuned = store.obtain(config, recipe=FinetuneConfig(epochs=1)).record
+        assert tuned["scores"]["finetune"]["precision"] == config.precision
+        assert tuned["environment"]["precision"] == config.precision
+    (tmp_path / "mine.npz").unlink()
+    asked = [bf16, fp32, fp32.replace(precision="auto")]
+    assert [store.obtain(config).record for config in asked] == [first, second, first]
+    assert len(steps) == 4 and store.place_of(first) != store.place_of(second)
