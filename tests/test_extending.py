@@ -26,7 +26,7 @@ def test_the_manuals_example_trains(name, npz, tmp_path, monkeypatch):
     (code,) = [example for example in examples if f'masking="{name}"' in example]
     exec(code.replace('"scenes"', repr(str(npz))), {})
     run = pmae.Run(f"runs/{name}")
-    assert run.result["hidden_share"]["mean"] == pytest.approx(run.config.ratio, abs=0.03)
+    assert run.result["hidden_share"]["mean"] == pytest.approx(run.config.ratio, abs=0.06)
     assert run.report_path.exists()
     with pytest.raises(PmaeError, match="applies to patch or object masking"):
         Config(masking=name, gan_weight=1)

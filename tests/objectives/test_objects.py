@@ -51,8 +51,8 @@ def test_the_choice_is_that_of_a_plain_loop(style, object_ratio, ratio):
     drawn, choice, hidden = chosen(masks, mask_style=style, object_ratio=object_ratio, ratio=ratio)
     room = math.ceil(ratio * SIDE**2)
     for row, mask in enumerate(masks):
-        drawn = zip(drawn["order"][row].tolist(), drawn["boxed"][row], strict=True)
-        objects = [found for index, boxed in drawn if (found := patches_of(mask, index + 1, boxed))]
+        turns = zip(drawn["order"][row].tolist(), drawn["boxed"][row], strict=True)
+        objects = [found for index, boxed in turns if (found := patches_of(mask, index + 1, boxed))]
         objects = objects[: max(1, int(object_ratio * len(objects) + drawn["rounding"][row]))]
         while len(objects) > 1 and len(set().union(*objects)) > room:
             objects.pop()
