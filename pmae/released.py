@@ -17,7 +17,7 @@ from typing import Any, ClassVar
 # Each old module below `pmae`, and its homes. `+` stands for `pmae_experiments`.
 MOVED = {
     "augment": "pmae.data.batches",
-    "batches": "pmae.data.batches",
+    "batches": "pmae.data.batches pmae.objectives",  # whose methods take a batch
     "checks": "pmae.scoring.metrics",
     "cost": "+.cost",
     "cost.benchmark": "+.cost.benchmark",
@@ -81,7 +81,7 @@ MOVED = {
     "summary": "pmae.results.summary +.summaries",
     "sweeping": "pmae.commands.sweep",
     "tensorfile": "pmae.checkpoint",
-    "trainer": "pmae.training.step pmae.distributed",
+    "trainer": "pmae.training.step pmae.distributed pmae.objectives",
     "tuning": "+.tables.recipes",
     "world": "pmae.distributed",
 }
@@ -140,9 +140,7 @@ KEPT: dict[str, dict[str, Any]] = {
     },
     "pmae.console": {"has_the_floor": "pmae.console:is_rank_zero"},
     "pmae.objectives.base": {"Noise": dict[str, Any], "Outcome": "pmae.objectives.base:Output"},
-    "pmae.objectives.components": {},
     "pmae.objectives.objects": {},
-    "pmae.objectives.patches": {},
     "pmae.scoring": {
         name: f"pmae.scoring.scores:{name}"
         for name in (
@@ -163,9 +161,9 @@ def _also_taking(function: Callable[..., Any], old: str, new: str) -> Callable[.
     return call
 
 
-def _accept_old_arguments(module: ModuleType) -> None:
-    own = [v for v in vars(module).values() if getattr(v, "__module__", "") == module.__name__]
-    for owner in [module, *(value for value in own if isinstance(value, type))]:
+def _accept_old_arguments(module: ModuleType, methods: bool = True) -> None:
+    classes = [value for value in vars(module).values() if methods and isinstance(value, type)]
+    for owner in [module, *(kind for kind in classes if kind.__module__.startswith("pmae"))]:
         for name, (old, new) in ARGUMENTS.items():
             code = getattr(vars(owner).get(name), "__code__", None)
             if code and new in code.co_varnames[: code.co_argcount]:
@@ -241,7 +239,7 @@ class _MovedLoader(Loader):
 class _KeptLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        _accept_old_arguments(module)
+        _accept_old_arguments(module, methods=False)
         lost = KEPT[module.__name__]
 
         def find(name: str) -> Any:
