@@ -182,7 +182,7 @@ def _restore_method(kind: type, old: str, new: str) -> None:
 
 
 class _Moved(ModuleType):
-    _deleted: ClassVar[dict[tuple[str, str], list[tuple[ModuleType, str]]]] = {}
+    _replaced: ClassVar[dict[tuple[str, str], list[list[tuple[ModuleType, str, Any]]]]] = {}
 
     def _places(self, name: str) -> list[tuple[ModuleType, str]]:
         homes = [sys.modules[home] for home in MODULES[self.__name__]]
@@ -202,20 +202,21 @@ class _Moved(ModuleType):
         if isinstance(value, _Moved):  # a submodule, which must not hide a function of its name
             if not any(callable(getattr(*place)) for place in self._places(name)):
                 super().__setattr__(name, value)
-        elif places := self._deleted.pop((self.__name__, name), None) or self._places(name):
-            for place in places:
-                setattr(*place, value)
+        elif places := self._places(name):
+            replaced = [(home, new, getattr(home, new)) for home, new in places]
+            self._replaced.setdefault((self.__name__, name), []).append(replaced)
+            for home, new in places:
+                setattr(home, new, value)
         else:
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
-        """`unittest.mock` ends a patch so, and puts the original back if the name is then gone."""
-        if name in vars(self) or not (places := self._places(name)):
-            return super().__delattr__(name)
-        for place in places:
-            self._deleted.setdefault((self.__name__, name), []).append(place)
-            delattr(*place)
-        return None
+        """Takes back the last `setattr`, which is how `unittest.mock` and pytest end a patch."""
+        if earlier := self._replaced.get((self.__name__, name)):
+            for home, new, value in earlier.pop():
+                setattr(home, new, value)
+        else:
+            super().__delattr__(name)
 
     def __dir__(self) -> list[str]:
         names = {name for home in MODULES[self.__name__] for name in vars(sys.modules[home])}

@@ -70,6 +70,9 @@ def test_patching_an_old_name_reaches_the_new_code(npz, tmp_path):
         assert pmae.training.loop.CHECKPOINT_EVERY == 0
         pmae.pretrain(npz, out=tmp_path, probes="linear", **TINY)
     assert steps.call_count == 2 and every == pmae.training.loop.CHECKPOINT_EVERY
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pmae.loop.CHECKPOINT_EVERY", 0)
+    assert every == loop.CHECKPOINT_EVERY
     one = steps.call_args.args[0]
     stored, boxes, noise = one.inputs(0)
     loss = one.objective(stored.augmented(boxes, one.normalise), noise=noise).loss
