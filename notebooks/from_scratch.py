@@ -140,15 +140,17 @@ picture(grid, "Six scenes, their visible and hidden parts, and what the model re
 #
 # ## Is it what the package computes?
 #
-# The package normalises the same images and fits its own basis, by another solver. Given our
-# weights and our mask, it must find our loss.
+# The package normalises the same images and fits its own basis, by another solver, so it must find
+# our shares. Components of nearly equal variance may come out mixed, so it then takes our vectors.
+# Given our weights and our mask too, it must find our loss.
 
 # %%
 train = Subset(data, data.splits["train"], Preprocessing.fit(data), torch.device("cpu"))
+basis = PCA.fit(train)
+torch.testing.assert_close(basis.shares, shares, rtol=1e-2, atol=1e-6)
+basis.vectors = vectors
 shape = dict(image_size=32, width=96, depth=2, decoder_width=48, decoder_depth=1)
-objective = ComponentMasking(
-    Config(preset="paper", target="components", **shape), 3, PCA.fit(train)
-)
+objective = ComponentMasking(Config(preset="paper", target="components", **shape), 3, basis)
 objective.model.encoder.load_state_dict(model.encoder.state_dict())
 decoder = objective.model.decoder
 decoder.load_state_dict(model.state_dict(), strict=False)  # all but its mask token, which is unused
@@ -156,5 +158,5 @@ decoder.positions = model.positions.data  # the package's are fixed, and ours we
 
 batch = Batch(torch.cat(list(train.chunks())))
 theirs = objective.total_loss(batch, {"hidden": mask.expand(len(images), -1)}).loss.item()
-torch.testing.assert_close(theirs, after, rtol=1e-3, atol=0)
+torch.testing.assert_close(theirs, after, rtol=1e-5, atol=0)
 paragraph(f"This page's loss is {after:.5f}, and the package's is {theirs:.5f}.")

@@ -73,7 +73,7 @@ pages.comparison(results)
 
 # %%
 final["lead"] = final.linear - final[["untrained", "pixels"]].max(axis=1)
-frame(final.pivot_table("lead", "arm", "dataset", sort=False).round(1).reset_index())
+frame(final.pivot_table("lead", "arm", "dataset", sort=False).reset_index(), "+.1f")
 
 # %% [markdown]
 # ## Every probe

@@ -104,11 +104,11 @@ def table(rows: Sequence[Sequence[str]]) -> Text:
     )
 
 
-def frame(results: "pd.DataFrame") -> Text:
-    """A DataFrame as a `table`, with three digits of each number."""
+def frame(results: "pd.DataFrame", numbers: str = ".3g") -> Text:
+    """A DataFrame as a `table`, with its `numbers` in that format."""
 
     def text(value: object) -> str:
-        return f"{value:.3g}" if isinstance(value, float) else str(value)
+        return format(value, numbers) if isinstance(value, float) else str(value)
 
     body = ([text(value) for value in row] for row in results.itertuples(index=False))
     return table([list(map(str, results.columns)), *body])
