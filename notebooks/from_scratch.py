@@ -152,6 +152,7 @@ basis.vectors = vectors
 shape = dict(image_size=32, width=96, depth=2, decoder_width=48, decoder_depth=1)
 objective = ComponentMasking(Config(preset="paper", target="components", **shape), 3, basis)
 objective.model.encoder.load_state_dict(model.encoder.state_dict())
+objective.model.encoder.cls_token.data += model.encoder.pos_embed[:, :1]  # it has none for [CLS]
 decoder = objective.model.decoder
 decoder.load_state_dict(model.state_dict(), strict=False)  # all but its mask token, which is unused
 decoder.positions = model.positions.data  # the package's are fixed, and ours were learned
