@@ -14,7 +14,7 @@ dependencies:
   - matplotlib-base>=3.9
   - numpy>=2.2
   - pandas>=2.2
-  - pillow>=11
+  - pillow>=11.3
   - pycocotools>=2.0.8
   - pytorch>=2.9
   - pyyaml>=6
@@ -37,6 +37,6 @@ dependencies:
   - pytest-xdist
   - ruff
   - submitit
-  - transformers
+  - transformers>=5.10.1
   - pip:
       - --editable .[dev] # adds pmae itself, and what conda-forge does not have

@@ -102,7 +102,9 @@ class Checkpoint:
         for key, value in self._under("optimiser/").items():
             name, _, part = key.partition("/")
             states[name][part] = value
-        for optimiser in optimisers if self.header["step"] else ():
+        # In fp16, every step so far may have overflowed and been left out.
+        stepped = self.header["step"] and (states or "scaler" not in self.header)
+        for optimiser in optimisers if stepped else ():
             names = _named_weights(model, optimiser)
             if missing := [name for name in names if name not in states]:
                 raise PmaeError(f"{self.path} has no optimiser state for {some(missing, 3)}.")

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import pmae
 from pmae.config import Config, FinetuneConfig, SegmentConfig, names_of_role
 from pmae.console import is_rank_zero, say
-from pmae.errors import PmaeError, unknown
+from pmae.errors import PmaeError, explained, unknown
 from pmae.results.summary import summary
 from pmae.settings import Rule, parse_pairs, rules
 
@@ -71,7 +71,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     _add_settings(sub, Config, SCORING)
 
     sub = command("finetune", "train a run's whole encoder with labels")
-    _add_settings(sub, Config, [*SCORING, "precision"])
+    _add_settings(sub, Config, [*SCORING, "precision", "micro_batch"])
     _add_settings(sub, FinetuneConfig, list(rules(FinetuneConfig)))
 
     sub = command("embed", "write a vector for each image")
@@ -127,8 +127,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             flags = [flag for a in commands[command]._actions for flag in a.option_strings]
             raise unknown("argument", extra[0], flags)
         _dispatch(command, arguments)
-    except (PmaeError, OSError, MemoryError) as error:
-        print(f"pmae {command}: {str(error) or 'Out of memory.'}", file=sys.stderr)
+    except Exception as error:
+        if (message := explained(error)) is None:
+            raise
+        print(f"pmae {command}: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(f"pmae {command}: stopped. The same command takes it up again.", file=sys.stderr)

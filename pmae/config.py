@@ -12,6 +12,10 @@ from pmae.maskings import MASKINGS, objective_of
 from pmae.presets import PRESETS
 from pmae.settings import Role, parse_settings, rules, setting
 
+# Raise one of these when a change to code that all methods share changes their results. Each
+# objective, basis and probe has a version of its own as well.
+TRAINING_VERSION = 1
+EVALUATION_VERSION = 1
 STYLES = ("shape", "box", "mixed")
 POOLINGS = ("cls", "mean")
 RANDOM_RATIOS = (0.1, 0.9)
@@ -187,9 +191,9 @@ class Config:
     device: str = setting("auto", "auto, cpu, cuda or cuda:N", role="runtime")
     precision: str = setting(
         "auto",
-        "the arithmetic of training; auto is bf16 where the hardware has it",
+        "the arithmetic of training; auto is bf16 where the hardware has it, or fp16 on older GPUs",
         role="runtime",
-        choices=("auto", "bf16", "fp32"),
+        choices=("auto", "bf16", "fp16", "fp32"),
     )
     micro_batch: int | None = setting(
         None, "add up a step's gradient from passes of this many images", role="runtime", low=1
@@ -296,6 +300,9 @@ class Config:
         }
 
 
+DEFAULTS: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(Config)}
+
+
 def _not_taken(objective: Any, elsewhere: str) -> set[str]:
     optional = {name for name, rule in rules(Config).items() if rule.elsewhere == elsewhere}
     return optional - set(objective.settings)
@@ -311,8 +318,7 @@ def _fixed_by(objective: Any, target: str) -> dict[str, Any]:
 
 def _derive(given: dict[str, Any]) -> dict[str, Any]:
     """Every value: the caller's, or else the objective's, the preset's or the default."""
-    defaults: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(Config)}
-    values = defaults | PRESETS[given.get("preset", Config.preset)] | given
+    values = DEFAULTS | PRESETS[given.get("preset", Config.preset)] | given
     objective = objective_of(values["masking"])
     values |= _fixed_by(objective, values["target"])
     if "budget" in given and "epochs" not in given:

@@ -2,9 +2,12 @@
 
 import os
 import sys
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
 
 from tqdm import tqdm
+
+T = TypeVar("T")
 
 
 def is_rank_zero() -> bool:
@@ -35,3 +38,11 @@ def progress(what: str, total: int, unit: str, done: int = 0, lasting: bool = Fa
         mininterval=0.2 if sys.stderr.isatty() else 10,  # a log file keeps every update
         smoothing=0.1,
     )
+
+
+def counted(what: str, items: Sequence[T], unit: str) -> Iterator[T]:
+    """`items`, under a `progress` bar."""
+    with progress(what, len(items), unit) as bar:
+        for item in items:
+            yield item
+            bar.update()

@@ -1,45 +1,79 @@
 """Which device to use, and the precision and attention kernel that are fastest on it."""
 
 import ctypes
+import functools
 import os
 import platform
+import re
 
 import torch
 
+from pmae.console import say
 from pmae.errors import PmaeError
+
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+
+
+def _why_unusable(device: torch.device) -> str | None:
+    """A GPU may be counted, and yet have too old a driver, or no kernels in this PyTorch."""
+    if (device.index or 0) >= torch.cuda.device_count():
+        return "is not present on this machine"
+    if not torch.cuda.is_available():
+        return f"has a driver that is too old for CUDA {torch.version.cuda}, or does not start"
+    built = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    major, minor = torch.cuda.get_device_capability(device)
+    # A binary serves its own major version from its minor on, and PTX any later GPU.
+    if not built or any(
+        int(level) <= 10 * major + minor and (kind == "compute" or int(level) // 10 == major)
+        for kind, level in built
+    ):
+        return None
+    return f"has compute capability {major}.{minor}, for which this PyTorch has no kernels"
+
+
+@functools.cache
+def _say_once(line: str) -> None:
+    say(line)
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    """The named device. `auto` is CUDA where there is one, and else the CPU.
+    """The named device. `auto` is CUDA where there is a GPU that works, and else the CPU.
 
     Under `torchrun`, plain `cuda` is the GPU with the process's number on its machine.
     """
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        reason = _why_unusable(torch.device("cuda"))
+        if reason and torch.cuda.device_count():
+            _say_once(f"Using the CPU, since the GPU {reason}. See the manual's page Install.")
+        name = "cpu" if reason else "cuda"
     if name == "cuda" and "LOCAL_RANK" in os.environ:
         name = f"cuda:{os.environ['LOCAL_RANK']}"
     device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise PmaeError(f"device {name!r} is not present on this machine. Use 'auto' or 'cpu'.")
+    if device.type == "cuda" and (reason := _why_unusable(device)):
+        raise PmaeError(f"device {name!r} {reason}. Use 'auto' or 'cpu'.")
     return device
 
 
 def has_bf16(device: torch.device) -> bool:
     """Whether the hardware computes in bf16. Emulated bf16 is slower than fp32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type == "cuda":  # `is_bf16_supported` asks the current GPU, and not this one
+        return bool(torch.version.hip) or torch.cuda.get_device_capability(device)[0] >= 8
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def compute_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
     """The type in which training multiplies matrices."""
-    bf16 = has_bf16(device) if precision == "auto" else precision == "bf16"
-    return torch.bfloat16 if bf16 else torch.float32
+    if precision != "auto":
+        return DTYPES[precision]
+    if has_bf16(device):
+        return torch.bfloat16
+    tensor_cores = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 7
+    return torch.float16 if tensor_cores else torch.float32
 
 
 def precision_name(dtype: torch.dtype, earlier: str | None = None) -> str:
-    """`bf16` or `fp32`, or `bf16+fp32` if training began in an `earlier` one that differs."""
-    names = {"bf16" if dtype == torch.bfloat16 else "fp32"}
+    """Such as `fp32`, or `bf16+fp32` if training began in an `earlier` one that differs."""
+    names = {name for name, known in DTYPES.items() if known == dtype}
     if earlier:
         names.update(earlier.split("+"))
     return "+".join(sorted(names))
@@ -52,7 +86,9 @@ def meets(precision: str | None, asked: str) -> bool:
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     """A context that computes in `dtype`."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+    if dtype == torch.float32:
+        return torch.autocast(device.type, enabled=False)
+    return torch.autocast(device.type, dtype)
 
 
 def fused_attention_wins(device: torch.device, dtype: torch.dtype, tokens: int) -> bool:

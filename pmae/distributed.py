@@ -1,10 +1,13 @@
 """The processes that share one run under `torchrun`. Without it, there is a world of one."""
 
+import functools
 import inspect
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import torch
@@ -14,6 +17,17 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from pmae.files import cache_folder
+
+# Rank 0 alone reads the run's folder and fits the probes, which on a large set takes hours.
+PATIENCE = timedelta(hours=24)
+_CONNECTIONS = itertools.count()
+
+
+@functools.cache
+def _store() -> "dist.Store":
+    """Where the processes that torchrun started find each other."""
+    store, _, _ = next(dist.rendezvous("env://", timeout=PATIENCE))
+    return store
 
 
 @dataclass(frozen=True)
@@ -73,6 +87,10 @@ class World:
         """A context for filling the cache, which the first process on a machine does for all."""
         return FileLock(cache_folder() / ".turn") if self.size > 1 else nullcontext()
 
+    def accumulating(self, module: nn.Module) -> AbstractContextManager[Any]:
+        """A context in which a `replicated` module keeps its gradients to itself."""
+        return module.no_sync() if isinstance(module, DistributedDataParallel) else nullcontext()
+
     @contextmanager
     def joined(self, device: torch.device) -> Iterator[None]:
         """Connect the processes: by NCCL on GPUs, and by gloo on CPUs."""
@@ -81,11 +99,23 @@ class World:
             return
         if device.type == "cuda":
             torch.cuda.set_device(device)
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        # Under the keys of an earlier connection, a process would find the others' old addresses.
+        keys = f"pmae/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}/{next(_CONNECTIONS)}"
+        dist.init_process_group(
+            "nccl" if device.type == "cuda" else "gloo",
+            store=dist.PrefixStore(keys, _store()),
+            rank=self.rank,
+            world_size=self.size,
+            timeout=PATIENCE,
+        )
         try:
             yield
-        finally:
-            self.leave()
+        except BaseException:
+            # NCCL would wait for the others, which wait for us. Once we exit, torchrun ends them.
+            if device.type != "cuda":
+                self.leave()
+            raise
+        self.leave()
 
     def leave(self) -> None:
         """Disconnect. NCCL has all do so together, so rank 0 does it before it scores."""

@@ -28,3 +28,16 @@ def some(names: Sequence[str], most: int = 5) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def explained(error: BaseException) -> str | None:
+    """One message for an error that the user can fix, or None for any other."""
+    exhausted = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
+    if isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and any(words in str(error) for words in exhausted)
+    ):  # PyTorch's CPU allocator has no exception of its own
+        return (
+            "Out of memory. Lower --micro-batch, --batch-size or --image-size, or the model's "
+            "--width and --depth."
+        )
+    return str(error) if isinstance(error, PmaeError | OSError) else None

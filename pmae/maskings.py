@@ -1,5 +1,6 @@
 """The values of the setting `masking`, and the class behind each. A new one is a line here."""
 
+import functools
 import pkgutil
 import re
 from collections import ChainMap, UserDict
@@ -7,13 +8,15 @@ from typing import Any
 
 from pmae.errors import PmaeError
 
+_imported = functools.cache(pkgutil.resolve_name)
+
 
 class Registry(UserDict[str, Any]):
     """Classes by name. One given as `MODULE:CLASS` is imported on use, since that loads PyTorch."""
 
     def __getitem__(self, name: str) -> Any:
         entry = self.data[name]
-        return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
+        return _imported(entry) if isinstance(entry, str) else entry
 
 
 OBJECTIVES = Registry(
@@ -39,7 +42,7 @@ BUILT_IN = frozenset(MASKINGS)
 def objective_of(masking: str) -> Any:
     """The subclass of `Objective` that trains with `masking`. All bases share one."""
     if masking in BASES:
-        return pkgutil.resolve_name("pmae.objectives.components:ComponentMasking")
+        return _imported("pmae.objectives.components:ComponentMasking")
     return OBJECTIVES[masking]
 
 

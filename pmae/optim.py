@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -58,6 +58,21 @@ def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     return x
 
 
+def muon_directions(updates: Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
+    """Each matrix orthogonalised, and scaled to the size of AdamW's update."""
+    by_shape = defaultdict(list)
+    for index, update in enumerate(updates):
+        by_shape[tuple(update.shape)].append(index)
+    directions = list(updates)
+    for (rows, columns), indices in by_shape.items():
+        stack = torch.stack([updates[index] for index in indices])
+        stack = orthogonalise(stack.mT, dtype).mT if rows > columns else orthogonalise(stack, dtype)
+        stack = stack.float().contiguous() * (0.2 * math.sqrt(max(rows, columns)))
+        for index, direction in zip(indices, stack.unbind(), strict=True):
+            directions[index] = direction
+    return directions
+
+
 class Muon(torch.optim.Optimizer):
     """Nesterov momentum whose update is orthogonalised, scaled to the size of AdamW's.
 
@@ -69,7 +84,8 @@ class Muon(torch.optim.Optimizer):
         self, params: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype
     ) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.95})
-        self.dtype = dtype
+        self.dtype = torch.float32 if dtype == torch.float16 else dtype  # fp16 has too little range
+        self.directions = muon_directions  # a trainer may compile this
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -84,17 +100,55 @@ class Muon(torch.optim.Optimizer):
             torch._foreach_lerp_(momenta, gradients, 1 - group["momentum"])
             updates = torch._foreach_lerp(gradients, momenta, group["momentum"])
             torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
-            by_shape = defaultdict(list)
-            for weight, update in zip(weights, updates, strict=True):
-                by_shape[weight.shape].append((weight, update))
-            for (rows, columns), pairs in by_shape.items():
-                alike, stack = [w for w, _ in pairs], torch.stack([u for _, u in pairs])
-                if rows > columns:
-                    directions = orthogonalise(stack.mT, self.dtype).mT
-                else:
-                    directions = orthogonalise(stack, self.dtype)
-                steps = directions.float().contiguous().unbind()
-                torch._foreach_add_(alike, steps, alpha=-rate * 0.2 * math.sqrt(max(rows, columns)))
+            torch._foreach_add_(weights, self.directions(updates, self.dtype), alpha=-rate)
+
+
+class Update:
+    """Takes several optimisers' step as one, with the gradient clipped.
+
+    In fp16 the loss is scaled up, so that small gradients survive. A step that overflows is left
+    out by all of the optimisers, and the scale is lowered.
+    """
+
+    def __init__(
+        self,
+        optimisers: Sequence[torch.optim.Optimizer],
+        device: torch.device,
+        dtype: torch.dtype,
+        clip: float | None = None,
+    ) -> None:
+        self.optimisers, self.clip = optimisers, clip
+        self.scaler = torch.GradScaler(device.type, enabled=dtype == torch.float16)
+
+    @property
+    def param_groups(self) -> list[dict[str, Any]]:
+        return [group for optimiser in self.optimisers for group in optimiser.param_groups]
+
+    def backward(self, loss: Tensor) -> None:
+        self.scaler.scale(loss).backward()
+
+    def step(self) -> None:
+        if self.clip:
+            weights = [weight for group in self.param_groups for weight in group["params"]]
+            nn.utils.clip_grad_norm_(weights, self.clip, foreach=True)
+        for optimiser in self.optimisers:
+            optimiser.step()
+
+    def __call__(self, factor: float) -> None:
+        """Step at `factor` times the peak rates, and clear the gradients."""
+        set_rates(self.optimisers, factor)
+        self.scaler.step(cast(torch.optim.Optimizer, self))  # unscales, and then calls `step`
+        self.scaler.update()
+        for optimiser in self.optimisers:
+            optimiser.zero_grad()
+
+    def header(self) -> dict[str, Any]:
+        """What a checkpoint must say for `restore`."""
+        return {"scaler": self.scaler.state_dict()} if self.scaler.is_enabled() else {}
+
+    def restore(self, header: dict[str, Any]) -> None:
+        if "scaler" in header:
+            self.scaler.load_state_dict(header["scaler"])
 
 
 def decays(name: str, weight: Tensor) -> bool:

@@ -48,7 +48,8 @@ class Draws:
     def orders(self, count: int, length: int) -> Tensor:
         """`count` shuffles of 0 to `length` - 1."""
         keys = self.uniform(count, length)
-        if self.device.type == "cpu":  # NumPy's sort is vectorised, and several times as fast
+        if self.device.type == "cpu" and not torch.compiler.is_compiling():
+            # NumPy's sort is vectorised, and several times as fast.
             return torch.from_numpy(keys.numpy().argsort(axis=1))
         return keys.argsort(dim=1)
 
@@ -60,6 +61,11 @@ class Draws:
 @contextmanager
 def seeded(seed: int, stream: Stream, index: int = 0) -> Iterator[None]:
     """Seed torch's global generators, which layers draw from, and put them back afterwards."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-        torch.manual_seed(derive_seed(seed, stream, index))
+    # Touching a GPU's generator would start CUDA, which may not be wanted, or may not work.
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
+    with torch.random.fork_rng(devices=gpus):
+        key = derive_seed(seed, stream, index)
+        torch.default_generator.manual_seed(key)
+        if gpus:
+            torch.cuda.manual_seed_all(key)
         yield

@@ -139,14 +139,20 @@ KEPT: dict[str, dict[str, Any]] = {
         "PATCH_RATIOS": {"patch": 0.75, "object": 0.6},
     },
     "pmae.console": {"has_the_floor": "pmae.console:is_rank_zero"},
+    "pmae.data.decoding": {
+        "ROWS_IN_A_CHUNK": 256,
+        **{name: f"pmae.data.parallel:{name}" for name in ("FILES_IN_A_TASK", "R", "T", "WORKERS")},
+    },
     "pmae.objectives.base": {"Noise": dict[str, Any], "Outcome": "pmae.objectives.base:Output"},
     "pmae.objectives.objects": {},
     "pmae.scoring": {
-        name: f"pmae.scoring.scores:{name}"
-        for name in (
-            *("CHECKED_IMAGES", "POOLING_WITHOUT_LABELS", "Samples", "Splits", "encode_splits"),
-            *("labelled_samples", "score_encoder", "score_entry", "why_no_probes"),
-        )
+        name: f"pmae.scoring.{home}:{name}"
+        for home, names in {
+            "features": "Samples Splits encode_splits labelled_samples",
+            "metrics": "score_entry",
+            "scores": "CHECKED_IMAGES POOLING_WITHOUT_LABELS score_encoder why_no_probes",
+        }.items()
+        for name in names.split()
     },
 }
 

@@ -50,9 +50,14 @@ def setting(default: Any, help: str, **rule: Any) -> Any:
     return dataclasses.field(default=default, metadata={"rule": Rule(help, **rule)})
 
 
+@functools.cache
+def _rules(settings: Any) -> dict[str, Rule]:
+    return {field.name: field.metadata["rule"] for field in dataclasses.fields(settings)}
+
+
 def rules(settings: Any) -> dict[str, Rule]:
     """The rule of each field of a dataclass of settings."""
-    return {field.name: field.metadata["rule"] for field in dataclasses.fields(settings)}
+    return dict(_rules(settings if isinstance(settings, type) else type(settings)))
 
 
 def parse_flag(name: str, value: object) -> bool:

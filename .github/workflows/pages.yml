@@ -24,6 +24,8 @@ jobs:
         with:
           python-version: "3.11"
       - run: make pdf book
+        env:
+          CHROMIUM: google-chrome # the runner's chromium has no sandbox that it can use
       - run: cp _build/pmae.pdf _build/html/
       - uses: actions/upload-pages-artifact@v3
         with:

@@ -1,5 +1,7 @@
 """Bases in which to hide components: fitted once, within a memory limit, and cached."""
 
+import math
+
 import numpy as np
 
 from pmae.bases.base import Basis
@@ -10,6 +12,7 @@ from pmae.bases.rotation import RandomBasis
 from pmae.bases.separable import DCT, Wavelet
 from pmae.checkpoint import read_tensors, write_tensors
 from pmae.config import Config
+from pmae.console import say
 from pmae.data.preprocessing import Subset
 from pmae.errors import PmaeError
 from pmae.files import cache_folder, digest, raised
@@ -29,6 +32,7 @@ __all__ = [
 ]
 
 FORMAT_VERSION = 1
+WORTH_A_NOTE = 10**7  # pixel values: with more, the eigensolver takes seconds, and has no bar
 
 
 def check_basis_fits(config: Config, images: int, channels: int, size: int) -> None:
@@ -70,6 +74,8 @@ def obtain_basis(
     key = digest([FORMAT_VERSION, images, sample.preprocessing.as_dict(), *options, *versions])
     path = cache_folder() / "bases" / f"{name}-{key}.safetensors"
     if not path.exists():
+        if len(sample) * math.prod(sample.shape) > WORTH_A_NOTE:
+            say(f"Fitting a {name} basis to {len(sample):,} images. It is cached for later runs.")
         fitted = kind.fit(sample, *options)
         write_tensors(path, dict(fitted.named_buffers()), {"format_version": FORMAT_VERSION})
     tensors, _ = read_tensors(path, FORMAT_VERSION)

@@ -2,6 +2,8 @@
 
 import dataclasses
 import os
+import re
+import shlex
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,10 +14,21 @@ from joblib.externals import loky
 from pmae.commands.pretrain import pretrain
 from pmae.config import Config
 from pmae.console import say
-from pmae.errors import PmaeError
+from pmae.errors import PmaeError, explained
+from pmae.settings import WORDS, parse_flag
 
 EXECUTORS = ("here", "local", "slurm")
 SLURM_DEFAULTS = {"job_name": "pmae", "time": 60, "gpus_per_node": 1, "cpus_per_task": 4}
+SLURM_ALIASES = {
+    "mem_gb": "mem",
+    "name": "job_name",
+    "timeout_min": "time",
+    "tasks_per_node": "ntasks_per_node",
+}
+SLURM_NUMBERS = (
+    *("time", "nodes", "ntasks_per_node", "cpus_per_task", "cpus_per_gpu", "gpus_per_task"),
+    *("signal_delay_s", "array_parallelism"),
+)
 LOCAL_MINUTES = 60 * 24 * 365  # submitit's local executor must have a limit
 
 
@@ -29,9 +42,9 @@ class Job:
         say(f"Starting {self.folder}.")
         try:
             pretrain(self.config, out=self.folder)
-        except (PmaeError, OSError) as error:
-            return " ".join(str(error).splitlines())
         except Exception as error:
+            if message := explained(error):
+                return " ".join(message.splitlines())
             traceback.print_exc()
             return f"{type(error).__name__}: {error}".splitlines()[0]
         return None
@@ -57,6 +70,42 @@ def _here(jobs: Sequence[Job]) -> Iterator[str | None]:
         worker.shutdown(kill_workers=True)
 
 
+def _slurm_value(name: str, value: Any) -> Any:
+    """Text as the type that submitit wants. It leaves out a parameter that is None."""
+    if not isinstance(value, str):
+        return None if name == "exclusive" and value is False else value
+    word = value.strip().lower()
+    if word == "none" or (name == "exclusive" and word in WORDS):
+        return WORDS.get(word) or None
+    if name in SLURM_NUMBERS:
+        if not word.isdecimal():
+            unit = "minutes" if name == "time" else "numbers"
+            raise PmaeError(f"Slurm's {name} must be in whole {unit}, and not {value!r}.")
+        return int(word)
+    if name in ("use_srun", "stderr_to_stdout"):
+        return parse_flag(name, value)
+    if name in ("setup", "teardown"):
+        return [value]
+    return shlex.split(value) if name == "srun_args" else value
+
+
+def slurm_parameters(slurm: Mapping[str, Any]) -> dict[str, Any]:
+    """`SlurmExecutor`'s parameters, from its own names or from those of `AutoExecutor`."""
+    given: dict[str, Any] = {}
+    for written, value in slurm.items():
+        name = SLURM_ALIASES.get(written, written.removeprefix("slurm_"))
+        if written == "mem_gb":
+            if not re.fullmatch(r"\d+(\.\d+)?", str(value)):
+                raise PmaeError(f"Slurm's mem_gb must be a number, and not {value!r}.")
+            value = f"{round(1024 * float(value))}M"
+        if name in given:
+            raise PmaeError(f"Slurm's {name} is given twice. Leave out {written}.")
+        given[name] = _slurm_value(name, value)
+    if several := [name for name in ("nodes", "ntasks_per_node") if given.get(name, 1) != 1]:
+        raise PmaeError(f"Each run of a sweep is one process. Leave out {several[0]}.")
+    return given
+
+
 def _submitted(
     jobs: Sequence[Job], executor: str, logs: Path, slurm: Mapping[str, Any]
 ) -> Iterator[str | None]:
@@ -75,24 +124,15 @@ def _submitted(
 
     if executor == "local":
         local = submitit.LocalExecutor(logs)
-        # It hides every GPU unless it is told which to show.
-        shown = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")
-        gpus = [int(index) for index in shown if index.isdigit()]
-        local.update_parameters(
-            timeout_min=LOCAL_MINUTES, gpus_per_node=len(gpus), visible_gpus=gpus
-        )
+        # It hides every GPU, and can be told of others by their numbers alone: no UUID, no MIG.
+        shown = os.environ.get("CUDA_VISIBLE_DEVICES")
+        setup = "unset CUDA_VISIBLE_DEVICES"
+        if shown is not None:
+            setup = f"export CUDA_VISIBLE_DEVICES={shlex.quote(shown)}"
+        local.update_parameters(timeout_min=LOCAL_MINUTES, setup=[setup])
         yield from (outcome(local.submit(job)) for job in jobs)
         return
-    # submitit computes with the minutes, and leaves out a parameter that is None.
-    words = {"none": None, "true": True}
-    given = {
-        name: int(value) if str(value).isdigit() else words.get(str(value).lower(), value)
-        for name, value in slurm.items()
-    }
-    if not isinstance(given.get("time", 0), int):
-        raise PmaeError(f"Slurm's time must be whole minutes, and not {given['time']!r}.")
-    if several := [name for name in ("nodes", "ntasks_per_node") if given.get(name, 1) != 1]:
-        raise PmaeError(f"Each run of a sweep is one process. Leave out {several[0]}.")
+    given = slurm_parameters(slurm)
     try:
         cluster = submitit.SlurmExecutor(logs, max_num_timeout=100)
         cluster.update_parameters(**SLURM_DEFAULTS | given)

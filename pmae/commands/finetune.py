@@ -18,14 +18,13 @@ from pmae.data.batches import Batches, draw_boxes
 from pmae.data.preprocessing import Normaliser, Subset
 from pmae.device import autocast, compute_dtype, meets, pick_device, precision_name
 from pmae.model import TIMM_POOLING, Encoder, pool
-from pmae.optim import schedule, set_rates
+from pmae.optim import Update, schedule
 from pmae.randomness import Draws, Stream, seeded
 from pmae.results.records import Record, evaluation_key, read_record, write_record
 from pmae.results.run import PathLike, Run, locked
 from pmae.scoring.features import encode_splits, extract_features, labelled_samples
-from pmae.scoring.metrics import headline
+from pmae.scoring.metrics import headline, score_entry
 from pmae.scoring.probes import logistic, probabilities
-from pmae.scoring.scores import score_entry
 from pmae.settings import parse_settings, rules
 from pmae.training.loop import check_finite
 
@@ -33,11 +32,20 @@ CHECKPOINT = "checkpoint.safetensors"
 POOLING = "mean"  # as in MAE's fine-tuning
 HEAD_STRENGTH = 0.1  # the C of the probe that the head starts as: soft, to bear crops and mixup
 TOKENS_IN_A_PASS = {"cpu": 2**12, "cuda": 2**17}  # a larger batch accumulates its gradient
+MOST_ACTIVATIONS = 2**27  # tokens × width × depth in a pass on a GPU: about 5 GB
 
 
 def mix(images: Tensor, targets: Tensor, weight: float) -> tuple[Tensor, Tensor]:
     """Mixup: blend each image and its target with those of its neighbour in the batch."""
     return images.roll(1, 0).lerp(images, weight), targets.roll(1, 0).lerp(targets, weight)
+
+
+def images_in_a_pass(config: Config, device: torch.device, micro_batch: int | None = None) -> int:
+    tokens = TOKENS_IN_A_PASS[device.type]
+    if device.type == "cuda":
+        tokens = min(tokens, MOST_ACTIVATIONS // (config.width * config.depth))
+    count = max(1, tokens // (config.grid**2 + 1))
+    return min(count, micro_batch or count)
 
 
 def layerwise_optimiser(model: Encoder, recipe: FinetuneConfig) -> torch.optim.Optimizer:
@@ -53,7 +61,14 @@ def layerwise_optimiser(model: Encoder, recipe: FinetuneConfig) -> torch.optim.O
 class FineTuner:
     """A classifier in training, and the best of its epochs on validation so far."""
 
-    def __init__(self, run: Run, config: Config, recipe: FinetuneConfig, train: Subset) -> None:
+    def __init__(
+        self,
+        run: Run,
+        config: Config,
+        recipe: FinetuneConfig,
+        train: Subset,
+        micro_batch: int | None = None,
+    ) -> None:
         self.config, self.recipe, self.data, self.device = config, recipe, train.data, train.device
 
         def classifier() -> Encoder:
@@ -69,6 +84,8 @@ class FineTuner:
         self.model, self.best = classifier(), classifier()
         self.batches = Batches(self.data, train.rows, recipe.batch_size, recipe.seed, self.device)
         self.optimiser = layerwise_optimiser(self.model, recipe)
+        self.update = Update([self.optimiser], self.device, self.dtype)
+        self.pass_size = images_in_a_pass(config, self.device, micro_batch)
         self.normalise = Normaliser(train.preprocessing).to(self.device)
         self.labels = torch.tensor(self.data.labels).to(self.device)
         self.steps = recipe.epochs * self.batches.per_epoch
@@ -87,18 +104,16 @@ class FineTuner:
         if recipe.mixup:
             images, targets = mix(images, targets, draws.host.beta(recipe.mixup, recipe.mixup))
         criterion = F.binary_cross_entropy_with_logits if multilabel else F.cross_entropy
-        count = max(1, TOKENS_IN_A_PASS[self.device.type] // (self.config.grid**2 + 1))
+        count = self.pass_size
         self.model.train()
         with seeded(recipe.seed, Stream.DROP_PATH, step):
             for part, target in zip(images.split(count), targets.split(count), strict=True):
                 with autocast(self.device, self.dtype):
                     logits = self.model.head(pool(self.model.encode(part), POOLING))
                 loss = criterion(logits.float(), target, reduction="sum") / len(rows)
-                loss.backward()
+                self.update.backward(loss)
                 self.traces["loss"][step] += loss.detach()
-        set_rates([self.optimiser], schedule((step + 0.5) / self.steps, recipe.warmup))
-        self.optimiser.step()
-        self.optimiser.zero_grad()
+        self.update(schedule((step + 0.5) / self.steps, recipe.warmup))
 
     @torch.no_grad()
     def predict(self, model: Encoder, sample: Subset) -> Tensor:
@@ -123,6 +138,7 @@ class FineTuner:
         if path.exists():
             checkpoint = Checkpoint.read(path)
             checkpoint.restore(both, [self.optimiser], self.traces)
+            self.update.restore(checkpoint.header)
             done, earlier = checkpoint.header["step"], checkpoint.header.get("precision")
             self.precision = earlier if done == self.steps else precision_name(self.dtype, earlier)
         else:
@@ -140,7 +156,7 @@ class FineTuner:
                     self.best.load_state_dict(self.model.state_dict())
                 self.traces["val"][epochs - 1] = score
                 bar.set_postfix(val=f"{score:.1f}", refresh=False)
-                header = {"step": step + 1, "precision": self.precision}
+                header = {"step": step + 1, "precision": self.precision} | self.update.header()
                 write_checkpoint(path, header, both, [self.optimiser], self.traces)
 
 
@@ -168,6 +184,8 @@ def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
     run = Run(run)
     own = {name: settings.pop(name) for name in rules(FinetuneConfig) if name in settings}
     recipe = FinetuneConfig(**parse_settings(FinetuneConfig, own))
+    # This one is not the run's: it may go with an edge loss, which fine-tuning does not have.
+    passes = parse_settings(Config, {"micro_batch": settings.pop("micro_batch", None)})
     config = run.configure(dataset, **settings)
     data, device = labelled_data(run, config), pick_device(config.device)
     key = recipe.key(data.fingerprint)
@@ -179,7 +197,7 @@ def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
             return read_record(result)
         used = data.limited(config.limit)
         samples = labelled_samples(used, run.preprocessing, device, config.score_test)
-        tuner = FineTuner(run, config, recipe, samples.pop("train")[0])
+        tuner = FineTuner(run, config, recipe, samples.pop("train")[0], **passes)
         tuner.fit(*samples["val"], folder / CHECKPOINT)
         pairs = {name: (tuner.predict(tuner.best, s), y) for name, (s, y) in samples.items()}
         curve = tuner.traces["val"]

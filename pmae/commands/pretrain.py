@@ -2,6 +2,7 @@
 
 import dataclasses
 import shlex
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -189,14 +190,15 @@ def _prepare(planned: Plan, start: Start, world: World) -> tuple[Trainer, Subset
     if start.checkpoint:
         start.checkpoint.restore(trainer.objective, trainer.optimisers, trainer.traces)
         trainer.step = start.checkpoint.header["step"]
+        trainer.update.restore(start.checkpoint.header)
     elif earlier:
         trainer.objective.start_from(earlier)
     return trainer, sample
 
 
-def _complete(run: Run, planned: Plan, world: World) -> None:
+def _complete(run: Run, planned: Plan, start: Start, world: World) -> None:
     """Train from the start or from the checkpoint, then score."""
-    config, data, start = planned.config, planned.data, world.broadcast(_start(run, planned))
+    config, data = planned.config, planned.data
     trainer, sample = _prepare(planned, start, world)
     clock = Clock(**start.checkpoint.header["clock"]) if start.checkpoint else Clock()
     _announce(planned, trainer)
@@ -228,6 +230,9 @@ def _follow(planned: Plan, world: World) -> None:
     """Take rank 0's steps with it. This process needs the data, and not the run's folder."""
     if (start := world.broadcast()) is None:
         return
+    if isinstance(start, PmaeError):
+        world.leave()
+        raise start
     if start.keys != planned.keys:
         raise PmaeError(
             f"Process {world.rank} has other images or settings than process 0. Give every "
@@ -236,6 +241,19 @@ def _follow(planned: Plan, world: World) -> None:
     trainer, _ = _prepare(planned, start, world)
     while trainer.step < trainer.steps:
         trainer.train_step()
+
+
+def _claim(run: Run, planned: Plan, overwrite: bool, held: ExitStack) -> Start | None:
+    """Lock the folder for as long as `held`, and find where to start, unless it is finished."""
+    if planned.earlier and planned.earlier.folder.resolve() == run.folder.resolve():
+        raise PmaeError(
+            f"init_from and out are both {run.folder}. Give the new run its own folder."
+        )
+    held.enter_context(locked(run.folder))
+    if overwrite and not _interrupted(run, planned):
+        run.clear()
+    _check_same(run, planned)
+    return None if run.finished else _start(run, planned)
 
 
 def execute(
@@ -247,20 +265,19 @@ def execute(
 ) -> Run:
     """Bring the folder `out` to the finished state of `planned`."""
     run = Run(out)
-    if planned.earlier and planned.earlier.folder.resolve() == run.folder.resolve():
-        raise PmaeError(
-            f"init_from and out are both {run.folder}. Give the new run its own folder."
-        )
-    with locked(run.folder):
-        if overwrite and not _interrupted(run, planned):
-            run.clear()
-        _check_same(run, planned)
-        if run.finished:
-            world.broadcast(None)
+    with ExitStack() as held:
+        try:
+            start = _claim(run, planned, overwrite, held)
+        except PmaeError as error:  # the other processes are waiting to hear
+            world.broadcast(error)
+            world.leave()
+            raise
+        world.broadcast(start)
+        if start:
+            _complete(run, planned, start, world)
+        else:
             world.leave()
             say(f"{run.folder} is finished. Use --overwrite to train it again.")
-        else:
-            _complete(run, planned, world)
         run = Run(out)  # what was read before training is out of date
         if report and not run.report_path.exists():
             from pmae.results.report import write_report

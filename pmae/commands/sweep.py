@@ -13,6 +13,7 @@ from pmae.commands.executors import EXECUTORS, Job, run_jobs
 from pmae.commands.pretrain import plan
 from pmae.config import Config
 from pmae.console import say
+from pmae.device import meets
 from pmae.errors import PmaeError, unknown
 from pmae.files import as_text_cell, digest, write_bytes
 from pmae.results.records import Record
@@ -96,7 +97,10 @@ def _finished(job: Job) -> bool:
     """Whether the folder has this very run. If it has another, the job fails and says so."""
     run = Run(job.folder)
     try:
-        return run.finished and run.result["keys"] == plan(job.config, download=False).keys
+        if not (run.finished and meets(run.precision, job.config.precision)):
+            return False
+        here = job.config.replace(device="cpu", tensorboard=False)  # a login node has no GPU
+        return run.result["keys"] == plan(here, download=False).keys
     except PmaeError:
         return False
 

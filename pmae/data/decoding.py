@@ -1,61 +1,31 @@
 """Many image files, decoded in parallel and once, into a memory-mapped cache at the target size."""
 
+import json
 import os
 import statistics
 import time
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
-from pmae.console import progress
-from pmae.data.pixels import TOO_LARGE, Header, describe_failure, read_header, read_image
+from pmae.data.parallel import in_parallel
+from pmae.data.pixels import TOO_LARGE, Header, read_header, read_image
 from pmae.data.resize import Shape, with_channels
 from pmae.errors import PmaeError
-from pmae.files import atomic, cache_folder, digest, read_json, write_json
+from pmae.files import atomic, cache_folder, digest, read_json, write_bytes
 
-FORMAT_VERSION = 1
-WORKERS = min(8, os.cpu_count() or 1)  # each holds one whole file at a time
-FILES_IN_A_TASK = 16
-ROWS_IN_A_CHUNK = 256
-T = TypeVar("T")
-R = TypeVar("R")
-
-
-def in_parallel(read: Callable[[T], R], items: Sequence[T], what: str) -> Iterator[R | str]:
-    """`read` of each item in order, or the reason why it failed. Few results wait in memory."""
-
-    def attempt(item: T) -> R | str:
-        try:
-            return read(item)
-        except MemoryError:
-            raise
-        except Exception as error:  # Pillow's decoders raise many kinds on a damaged file
-            return describe_failure(error)
-
-    tasks = [items[i : i + FILES_IN_A_TASK] for i in range(0, len(items), FILES_IN_A_TASK)]
-    with (
-        warnings.catch_warnings(action="ignore"),
-        ThreadPoolExecutor(WORKERS) as pool,
-        progress(what, len(items), "file") as bar,
-    ):
-        for start in range(0, len(tasks), 4 * WORKERS):
-            wave = tasks[start : start + 4 * WORKERS]
-            for results in pool.map(lambda task: [attempt(item) for item in task], wave):
-                yield from results
-                bar.update(len(results))
+FORMAT_VERSION = 2
+BYTES_TO_CHECK = 8000  # a smaller file hardly has too many pixels, and decoding would still notice
 
 
 @dataclass
 class Index:
     """What decoding found. The lists have an entry for each file that could be read."""
 
-    channels: int
+    channels: list[int]
     digests: list[int]
     sizes: list[tuple[int, int]]
     deep: list[bool]
@@ -78,75 +48,74 @@ def write_rows(path: Path, parts: Iterable[np.ndarray]) -> None:
             file.write(part.tobytes())
 
 
-def _decode(root: Path, paths: list[str], side: int, skip_bad: bool, target: Path) -> Index:
-    """Write the pixels of every readable file to `target`."""
-    headers = dict(
-        zip(paths, in_parallel(lambda p: read_header(root / p), paths, "Checking"), strict=True)
-    )
-    problems = {path: header for path, header in headers.items() if isinstance(header, str)}
-    if TOO_LARGE in problems.values() and not skip_bad:
+def _refuse_large(root: Path, paths: list[str]) -> None:
+    headers = in_parallel(lambda path: read_header(root / path), paths, "Checking")
+    problems = {p: h for p, h in zip(paths, headers, strict=True) if isinstance(h, str)}
+    if TOO_LARGE in problems.values():
         raise _refuse(root, problems, "Shrink or tile them, or leave them out with --skip-bad.")
-    good = {path: header for path, header in headers.items() if isinstance(header, Header)}
-    channels = 3 if any(header.colour for header in good.values()) else 1
-    stacks = sum(header.pages > 1 for header in good.values())
-    index = Index(channels, [], [], [], None, True, stacks, problems)
-    dtype = np.float32 if any(header.deep for header in good.values()) else np.uint8
+
+
+def _decode(root: Path, paths: list[str], side: int, target: Path) -> Index:
+    """Write the pixels of every readable file to `target`, each with its own channels and type."""
+    index, top = Index([], [], [], [], None, True, 0, {}), f"{root}{os.sep}"
 
     def rows() -> Iterator[np.ndarray]:
-        decoded = in_parallel(lambda path: read_image(root / path, side), list(good), "Decoding")
-        for path, image in zip(good, decoded, strict=True):
+        decoded = in_parallel(lambda path: read_image(top + path, side), paths, "Decoding")
+        for path, image in zip(paths, decoded, strict=True):
             if isinstance(image, str):
-                problems[path] = image
+                index.problems[path] = image
                 continue
+            index.channels.append(image.pixels.shape[2])
             index.digests.append(image.digest)
             index.sizes.append(image.size)
             index.deep.append(image.levels is not None)
+            index.stacks += image.pages > 1
             index.grey = index.grey and bool((image.pixels == image.pixels[..., :1]).all())
             if image.levels:
                 low, high = index.levels or (0.0, 0.0)
                 index.levels = min(low, image.levels[0]), max(high, image.levels[1])
-            yield np.broadcast_to(image.pixels[..., :channels], (side, side, channels)).astype(
-                dtype
-            )
+            yield image.pixels
 
     write_rows(target, rows())
-    if dtype == np.float32 and index.levels is None:
-        index.levels = 0.0, 255.0  # the only deep files were damaged, and the rows are floats
     return index
 
 
-def stamp(path: Path) -> tuple[int, int, int]:
+def stamp(path: Path | str) -> tuple[int, int, int]:
     try:
-        status = path.stat()
+        status = os.stat(path)
     except OSError:
         return 0, 0, 0  # decoding will name it
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _own_side(files: list[Path]) -> int:
+def _own_side(root: Path, by_size: Sequence[tuple[object, str]]) -> int:
     """The median shorter side of about a hundred of the files."""
-    headers = in_parallel(read_header, files[:: max(1, len(files) // 100)], "Checking")
+    files = [root / path for _, path in by_size[:: max(1, len(by_size) // 100)]]
+    headers = in_parallel(read_header, files, "Checking")
     return statistics.median_low([h.shorter_side for h in headers if isinstance(h, Header)] or [1])
 
 
 def _converted(
-    raw: np.ndarray, index: Index, channels: int, levels: tuple[float, float] | None, path: Path
+    raw: Path, index: Index, side: int, channels: int, levels: tuple[float, float] | None
 ) -> np.ndarray:
     """The cached rows with `channels`, and with deep values brought from `levels` to 0..255."""
+    shape, dtype = (len(index.digests), side, side, channels), np.float32 if levels else np.uint8
 
-    def chunks() -> Iterator[np.ndarray]:
-        for start in range(0, len(raw), ROWS_IN_A_CHUNK):
-            chunk = np.array(raw[start : start + ROWS_IN_A_CHUNK])
-            if levels:
-                deep = np.array(index.deep[start : start + ROWS_IN_A_CHUNK])
-                chunk[deep] = (chunk[deep] - levels[0]) * (255 / (levels[1] - levels[0] or 1))
-            yield with_channels("The folder", chunk, channels)
+    def rows() -> Iterator[np.ndarray]:
+        with raw.open("rb") as file:
+            for own, deep in zip(index.channels, index.deep, strict=True):
+                kind = np.dtype(np.float32 if deep else np.uint8)
+                row = np.frombuffer(file.read(side * side * own * kind.itemsize), kind)
+                row = row.reshape(1, side, side, own).astype(dtype)
+                if deep and levels:
+                    row = (row - levels[0]) * (255 / (levels[1] - levels[0] or 1))
+                yield with_channels("The folder", row, channels)
 
-    if channels == index.channels and not levels:
-        return raw
-    if not path.exists():
-        write_rows(path, chunks())
-    return np.memmap(path, raw.dtype, "r", shape=(*raw.shape[:3], channels))
+    if not levels and set(index.channels) == {channels}:
+        return np.memmap(raw, dtype, "r", shape=shape)
+    if not (path := raw.with_stem(f"{raw.stem}-{digest([channels, levels])}")).exists():
+        write_rows(path, rows())
+    return np.memmap(path, dtype, "r", shape=shape)
 
 
 def tidy(folder: Path, key: str) -> None:
@@ -162,24 +131,23 @@ def decode_files(
     root: Path, paths: list[str], shape: Shape, skip_bad: bool
 ) -> tuple[np.ndarray, Index, tuple[float, float] | None]:
     """The mapped images [N, S, S, C], what decoding found, and the levels that were applied."""
-    stamps = [stamp(root / path) for path in paths]
-    by_size = [root / path for _, path in sorted(zip(stamps, paths, strict=True))]
-    side = shape.side(shape.size or _own_side(by_size))
+    stamps = [stamp(f"{root}{os.sep}{path}") for path in paths]
+    side = shape.side(shape.size or _own_side(root, sorted(zip(stamps, paths, strict=True))))
     shape.check(len(paths), shape.channels or 1, side)
     folder = cache_folder() / "images" / f"{digest(str(root))}-{side}"
     key = digest([FORMAT_VERSION, paths, stamps])
     pixels, listed = folder / f"{key}.bin", folder / f"{key}.json"
     if not (listed.exists() and pixels.exists()):
-        write_json(listed, asdict(_decode(root, paths, side, skip_bad, pixels)))
+        if not skip_bad:
+            sized = zip(paths, stamps, strict=True)
+            _refuse_large(root, [path for path, (size, *_) in sized if size >= BYTES_TO_CHECK])
+        write_bytes(listed, json.dumps(vars(_decode(root, paths, side, pixels))).encode())
         tidy(folder, key)
     index = Index(**read_json(listed, FORMAT_VERSION))
     if not index.digests:
         raise _refuse(root, index.problems, "No image is left. Replace them.")
     if index.problems and not skip_bad:
         raise _refuse(root, index.problems, "Replace them, or leave them out with --skip-bad.")
-    dtype = np.float32 if index.levels else np.uint8
-    raw = np.memmap(pixels, dtype, "r", shape=(len(index.digests), side, side, index.channels))
     channels = shape.channels or (1 if index.grey else 3)
     levels = (shape.levels or (index.levels[0], index.levels[1])) if index.levels else None
-    view = folder / f"{key}-{digest([channels, levels])}.bin"
-    return _converted(raw, index, channels, levels, view), index, levels
+    return _converted(pixels, index, side, channels, levels), index, levels

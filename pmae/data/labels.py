@@ -58,14 +58,12 @@ def _row_labels(table: Table, line: int, cells: list[str], columns: list[int]) -
     return tuple(table.header[c] for c, v in zip(columns, values, strict=True) if FLAGS[v.lower()])
 
 
-def _check_row(table: Table, line: int, cells: list[str]) -> None:
+def _too_many_cells(table: Table, line: int) -> PmaeError:
     """A separator or quote typed inside a cell shifts or swallows what follows it."""
-    last = max(column for column, title in enumerate(table.header) if title)
-    if any(cells[max(last, table.file_column) + 1 :]):
-        raise PmaeError(
-            f"{table.path}, line {line} has more cells than the header. Put quotes around a cell "
-            "that holds the separator, or give the column a title."
-        )
+    return PmaeError(
+        f"{table.path}, line {line} has more cells than the header. Put quotes around a cell that "
+        "holds the separator, or give the column a title."
+    )
 
 
 def _check_spelling(table: Table, labels: dict[int, Labels]) -> None:
@@ -86,27 +84,37 @@ def apply_table(
     table = read_table(path, find, file_column)
     split = next((c for c, t in enumerate(table.header) if t.casefold() in SPLIT_TITLES), None)
     columns = _label_columns(table, label_column, split)
+    width = 1 + max(table.file_column, *(c for c, title in enumerate(table.header) if title))
     labels: dict[int, Labels] = {}
     absent = []
+    read: dict[tuple[str, ...], Labels] = {}  # a table has few distinct labels
     for line, cells in table.rows:
-        name, where = cells[table.file_column], f"{path}, line {line}"
+        name = cells[table.file_column]
         files = find(name)
         if not files:
             absent.append(name or f"(line {line})")
             continue
         if len(files) > 1:
             options = some([listing.paths[file] for file in files])
-            raise PmaeError(f"{where}: {name!r} could be {options}. Give its path in the folder.")
-        _check_row(table, line, cells)
-        names = _row_labels(table, line, cells, columns)
+            raise PmaeError(
+                f"{path}, line {line}: {name!r} could be {options}. Give its path in the folder."
+            )
+        if any(cells[width:]):
+            raise _too_many_cells(table, line)
+        written = tuple(cells[column] for column in columns)
+        if written not in read:
+            read[written] = _row_labels(table, line, cells, columns)
+        names = read[written]
         if labels.setdefault(files[0], names) != names:
             raise PmaeError(
-                f"{where}: {name!r} has another label in an earlier row. Keep one row for each "
-                "file; several labels go in one cell as a|b."
+                f"{path}, line {line}: {name!r} has another label in an earlier row. Keep one "
+                "row for each file; several labels go in one cell as a|b."
             )
         if split is not None and cells[split]:
             if cells[split].lower() not in SPLIT_NAMES:
-                raise PmaeError(f"{where}: the split {cells[split]!r} is not train, val or test.")
+                raise PmaeError(
+                    f"{path}, line {line}: the split {cells[split]!r} is not train, val or test."
+                )
             listing.splits[files[0]] = SPLIT_NAMES[cells[split].lower()]
     _check_spelling(table, labels)
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from pmae.data import coco
-from pmae.data.decoding import in_parallel, stamp, tidy, write_rows
+from pmae.data.decoding import stamp, tidy, write_rows
 from pmae.data.listing import composed, find_images, wrapper_depth
+from pmae.data.parallel import in_parallel
 from pmae.data.pixels import read_mask
 from pmae.errors import PmaeError, some
 from pmae.files import cache_folder, digest

@@ -23,10 +23,11 @@ class Header(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    pixels: np.ndarray  # [S, S, 3] uint8, or [S, S, 1] float32 in a deep file's own units
+    pixels: np.ndarray  # [S, S, C] uint8, or float32 in a deep file's own units
     digest: int
     size: tuple[int, int]  # of the upright file
     levels: tuple[float, float] | None  # a deep file's lowest and highest values
+    pages: int = 1
 
 
 def describe_failure(error: Exception) -> str:
@@ -37,7 +38,7 @@ def describe_failure(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
-def _open(path: Path) -> Image.Image:
+def _open(path: Path | str) -> Image.Image:
     image = Image.open(path)
     if image.width * image.height > MOST_PIXELS:
         image.close()
@@ -56,21 +57,22 @@ def read_header(path: Path) -> Header:
         return Header(min(image.size), _is_deep(image), colour, pages)
 
 
-def read_image(path: Path, side: int) -> Decoded:
+def read_image(path: Path | str, side: int) -> Decoded:
     """The upright image at `side` pixels. Transparency and colour profiles are ignored."""
     with _open(path) as image:
+        pages = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
         ImageOps.exif_transpose(image, in_place=True)
         if not _is_deep(image):
             rgb = image if image.mode == "RGB" else image.convert("RGB")
-            return Decoded(
-                np.asarray(fit(rgb, side)), pixel_digest(np.asarray(rgb)), rgb.size, None
-            )
+            pixels = np.asarray(fit(image if image.mode == "L" else rgb, side))
+            digest = pixel_digest(np.frombuffer(rgb.tobytes(), np.uint8))
+            return Decoded(np.atleast_3d(pixels), digest, rgb.size, None, pages)
         values = np.asarray(image).astype(np.float32)
         low, high = float(values.min()), float(values.max())
         if not np.isfinite([low, high]).all():
             raise ValueError("has pixels that are not numbers")
         pixels = np.asarray(fit(Image.fromarray(values), side)).clip(low, high)
-        return Decoded(pixels[..., None], pixel_digest(values), image.size, (low, high))
+        return Decoded(pixels[..., None], pixel_digest(values), image.size, (low, high), pages)
 
 
 def read_for_display(path: Path) -> Image.Image:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pmae.console import counted
 from pmae.data.imageset import ImageSet
 from pmae.data.resize import Shape
 
@@ -21,11 +22,15 @@ def to_unit(images: Tensor) -> Tensor:
 
 
 def unit_chunks(
-    data: ImageSet, rows: np.ndarray, device: torch.device, count: int | None = None
+    data: ImageSet,
+    rows: np.ndarray,
+    device: torch.device,
+    count: int | None = None,
+    what: str = "Reading images",
 ) -> Iterator[Tensor]:
     """The images at `rows` from 0 to 1, `count` at a time, so that memory stays bounded."""
     count = count or max(1, VALUES_IN_A_CHUNK // data.images[0].size)
-    for start in range(0, len(rows), count):
+    for start in counted(what, range(0, len(rows), count), "chunk"):
         yield to_unit(torch.from_numpy(data.images[rows[start : start + count]]).to(device))
 
 
@@ -118,6 +123,6 @@ class Subset:
         masks = self.data.masks
         return None if masks is None else torch.from_numpy(masks[self.rows]).to(self.device)
 
-    def chunks(self, count: int | None = None) -> Iterator[Tensor]:
+    def chunks(self, count: int | None = None, what: str = "Reading images") -> Iterator[Tensor]:
         normalise = Normaliser(self.preprocessing).to(self.device)
-        return map(normalise, unit_chunks(self.data, self.rows, self.device, count))
+        return map(normalise, unit_chunks(self.data, self.rows, self.device, count, what))

@@ -1,14 +1,16 @@
 """The rules by which every image reaches the model's size and channels."""
 
 import math
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 from torchvision.transforms import InterpolationMode
-from torchvision.transforms.functional import center_crop, resize
 
+from pmae.console import counted
 from pmae.errors import PmaeError
 
 LARGEST_DEFAULT_SIZE = 64
@@ -37,7 +39,10 @@ def fit(
     image: Image.Image, side: int, mode: InterpolationMode = InterpolationMode.BICUBIC
 ) -> Image.Image:
     """Resize the shorter side to `side` and keep the central square, as timm's transform does."""
-    return center_crop(resize(image, side, mode), side)
+    width, height = (int(side * length / min(image.size)) for length in image.size)
+    resized = image.resize((width, height), Image.Resampling[mode.name])
+    left, top = round((width - side) / 2), round((height - side) / 2)
+    return resized if width == height else resized.crop((left, top, left + side, top + side))
 
 
 def fit_arrays(
@@ -48,9 +53,16 @@ def fit_arrays(
         return images
     channels = images.shape[3]
     fitted = np.empty((len(images), side, side, channels), images.dtype)
-    for image, out in zip(images, fitted, strict=True):
-        for plane in [slice(None)] if channels == 3 else range(channels):
-            out[..., plane] = np.asarray(fit(Image.fromarray(image[..., plane]), side, mode))
+
+    def fill(start: int) -> None:
+        for image, out in zip(images[start : start + 256], fitted[start:], strict=False):
+            for plane in [slice(None)] if channels == 3 else range(channels):
+                out[..., plane] = np.asarray(fit(Image.fromarray(image[..., plane]), side, mode))
+
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        tasks = [pool.submit(fill, start) for start in range(0, len(images), 256)]
+        for task in counted("Resizing", tasks, "chunk"):
+            task.result()
     return fitted
 
 

@@ -8,7 +8,6 @@ import csv
 import io
 import os
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from pmae.errors import PmaeError, some, unknown
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write
 SEPARATORS = ",;\t"
 FILE_TITLE = r"(?i)file|image|name|path|id$"
+NUMBER = re.compile(r"0*(\d+)(\.0+)?")
 MOST_BYTES = 200 * 10**6
 Row = tuple[int, list[str]]  # a line number, and its cells
 
@@ -28,30 +28,53 @@ class FileFinder:
     """Finds the files that a cell names: by path, name or stem, and failing that in any case."""
 
     def __init__(self, paths: list[str]) -> None:
-        self._tails: dict[str, list[int]] = defaultdict(list)
-        self._whole: dict[str, list[int]] = defaultdict(list)
-        depth = wrapper_depth(paths)
-        for row, path in enumerate(paths):
-            parts = composed(path).split("/")
-            for start in range(len(parts)):
-                tail = "/".join(parts[start:])
-                for key in {*self._keys(tail), *self._keys(os.path.splitext(tail)[0])}:
-                    self._tails[key].append(row)
-                    if start <= depth:
-                        self._whole[key].append(row)
+        self._paths, self._depth = [composed(path) for path in paths], wrapper_depth(paths)
+        self._deepest = max((path.count("/") for path in paths), default=0) + 1
+        self._indexes: dict[int, dict[str, list[int]]] = {}
+
+    def _tail(self, row: int, parts: int) -> str:
+        path = self._paths[row]
+        return path.rpartition("/")[2] if parts == 1 else "/".join(path.split("/")[-parts:])
 
     @staticmethod
-    def _keys(name: str) -> tuple[str, str]:
-        # A spreadsheet turns the name 007 into 7 or 7.0. No file name holds a NUL.
-        return name, "\0" + re.sub(r"^0*(\d+)(\.0+)?$", r"\1", name).casefold()
+    def _loose(name: str) -> str:
+        """A spreadsheet turns the name 007 into 7 or 7.0."""
+        number = NUMBER.fullmatch(name)
+        return number[1] if number else name.casefold()
+
+    def _index(self, parts: int) -> dict[str, list[int]]:
+        """The files by the last `parts` of their paths, with and without the suffix."""
+        if parts not in self._indexes:
+            index = self._indexes[parts] = {}
+            for row, path in enumerate(self._paths):
+                if path.count("/") + 1 >= parts:
+                    tail, own = self._tail(row, parts), [row]
+                    for key in {self._loose(tail), self._loose(tail.rpartition(".")[0])}:
+                        earlier = index.setdefault(key, own)  # two keys share a list of one
+                        if len(earlier) > 1:
+                            earlier.append(row)
+                        elif earlier is not own:
+                            index[key] = [*earlier, row]
+        return self._indexes[parts]
+
+    def _matching(self, name: str, parts: int, whole_only: bool) -> list[int]:
+        def whole(rows: list[int]) -> list[int]:
+            return [row for row in rows if self._paths[row].count("/") + 1 - parts <= self._depth]
+
+        rows = self._index(parts).get(self._loose(name), [])
+        rows = whole(rows) if whole_only else rows
+        if len(rows) > 1:
+            tails = ((row, self._tail(row, parts)) for row in rows)
+            rows = [row for row, tail in tails if name in (tail, tail.rpartition(".")[0])] or rows
+            rows = whole(rows) or rows
+        return rows
 
     def __call__(self, cell: str) -> list[int]:
         parts = cell.replace("\\", "/").split("/")
         # A longer path than ours, such as an absolute one, must end in all of a file's path.
-        for start in range(len(parts)):
-            for key in self._keys("/".join(parts[start:])):
-                if found := (self._whole if start else self._tails).get(key):
-                    return self._whole.get(key) or found
+        for count in range(min(len(parts), self._deepest), 0, -1):
+            if found := self._matching("/".join(parts[-count:]), count, count < len(parts)):
+                return found
         return []
 
 
@@ -89,7 +112,9 @@ def _split(path: Path, text: str, separator: str) -> list[Row]:
     except csv.Error as error:
         raise PmaeError(f"{path}, line {reader.line_num}: {error}. Close its quotes.") from error
     width = max((len(cells) for _, cells in rows), default=0)
-    return [(line, cells + [""] * (width - len(cells))) for line, cells in rows if any(cells)]
+    for _, cells in rows:
+        cells += [""] * (width - len(cells))
+    return [row for row in rows if any(row[1])]
 
 
 def _with_header(path: Path, rows: list[Row], column: int, find: FileFinder) -> Table:
@@ -119,10 +144,11 @@ def _with_header(path: Path, rows: list[Row], column: int, find: FileFinder) -> 
 def read_table(path: Path, find: FileFinder, file_column: str | None = None) -> Table:
     text = _read_text(path)
     candidates = []
-    for separator in SEPARATORS:
+    for separator in [s for s in SEPARATORS if s in text] or SEPARATORS[0]:
         rows = _split(path, text, separator)
         for column in range(len(rows[0][1]) if rows else 0):
-            found = [find(cells[column]) for _, cells in rows]
+            by_cell = {cell: find(cell) for cell in {cells[column] for _, cells in rows}}
+            found = [by_cell[cells[column]] for _, cells in rows]
             if files := {row for matches in found for row in matches[:1]}:
                 with_suffix = any(
                     "." in row[1][column] for row, f in zip(rows, found, strict=True) if f

@@ -82,7 +82,7 @@ class ComponentMasking(Objective):
         config = self.config
         masks = count if config.mask_per == "image" else 1
         hidden = draw_hidden(draws, masks, self.basis.shares, self.draw_ratio(draws))
-        mask = ComponentMask(hidden=hidden.expand(count, -1))
+        mask: ComponentMask = {"hidden": hidden.expand(count, -1)}
         if config.drop_patches:
             mask["kept"] = draw_kept(draws, count, config.grid**2, config.drop_patches)
         return mask

@@ -12,18 +12,13 @@ import torch
 
 import pmae
 from pmae.bases import PCA
-from pmae.config import Config
+from pmae.config import EVALUATION_VERSION, TRAINING_VERSION, Config
 from pmae.device import precision_name
 from pmae.files import digest, raised, read_json, write_json
 from pmae.maskings import version_of
 from pmae.scoring import probes
 
 FORMAT_VERSION = 1
-# Raise one of these when a change to code that all methods share changes their results. Each
-# objective, basis and probe has a version of its own as well.
-TRAINING_VERSION = 1
-EVALUATION_VERSION = 1
-
 SOURCE = Path(pmae.__file__).parent.parent
 ARCHIVED_COMMIT = "$Format:%H$"  # `git archive` fills this in
 

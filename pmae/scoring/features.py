@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from pmae.config import POOLINGS
-from pmae.console import progress
 from pmae.data import ImageSet
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.model import Encoder, pool, use_fused_attention
@@ -29,12 +28,10 @@ def extract_features(
         pooling: torch.empty(len(sample), encoder.embed_dim, device=sample.device)
         for pooling in POOLINGS
     }
-    with progress("Embedding", len(sample), "img") as bar:
-        for index, images in enumerate(sample.chunks(batch_size)):
-            encoded = encoder.encode(images)
-            for pooling, vectors in features.items():
-                vectors[index * batch_size : (index + 1) * batch_size] = pool(encoded, pooling)
-            bar.update(len(images))
+    for index, images in enumerate(sample.chunks(batch_size, "Embedding")):
+        encoded = encoder.encode(images)
+        for pooling, vectors in features.items():
+            vectors[index * batch_size : (index + 1) * batch_size] = pool(encoded, pooling)
     return features
 
 

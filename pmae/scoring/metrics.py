@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.stats import rankdata
 from torch import Tensor
 
 from pmae.data import ImageSet
@@ -15,13 +14,15 @@ LEAST_RANK = 3
 
 def _aucs(predictions: np.ndarray, flags: np.ndarray) -> list[float | None]:
     """Each column's AUC, or None where it has only positives or only negatives."""
-    # Mann and Whitney's statistic for all columns at once: a probe asks for it at every epoch.
-    positives = flags.sum(axis=0)
-    wins = (rankdata(predictions.astype(float), axis=0) * flags).sum(axis=0) - positives * (
-        positives + 1
-    ) / 2
-    pairs = positives * (len(flags) - positives)
-    return [100 * float(won / of) if of else None for won, of in zip(wins, pairs, strict=True)]
+    # Mann and Whitney's statistic, without the overhead of a library: a probe asks at every epoch.
+    aucs: list[float | None] = []
+    for scores, positive in zip(predictions.T, flags.T.astype(bool), strict=True):
+        negatives, positives = np.sort(scores[~positive]), scores[positive]
+        below, tied = negatives.searchsorted(positives), negatives.searchsorted(positives, "right")
+        wins = (below.sum() + tied.sum()) / 2
+        pairs = len(positives) * len(negatives)
+        aucs.append(100 * float(wins / pairs) if pairs else None)
+    return aucs
 
 
 def _mean(values: list[float | None]) -> float | None:
@@ -84,3 +85,13 @@ def check_overlap(data: ImageSet) -> dict[str, int]:
         f"{split}_in_train": int(np.isin(data.digests[data.splits[split]], train).sum())
         for split in ("val", "test")
     }
+
+
+def score_entry(predictions: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Any]:
+    """`{val, test}`, and the same for each further metric. A split not scored is None."""
+    measured = {split: all_metrics(*pair) for split, pair in predictions.items()}
+    entry = {
+        metric: {split: measured.get(split, {}).get(metric) for split in ("val", "test")}
+        for metric in measured["val"]
+    }
+    return entry.pop("headline") | entry

@@ -1,6 +1,6 @@
 """Classifiers on frozen features. Each is fitted on train and makes its choices on validation.
 
-None of them is given the test split.
+None of them is fitted with the test split in view.
 """
 
 import copy
@@ -12,9 +12,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pmae.console import counted
 from pmae.optim import schedule, set_rates
 from pmae.randomness import Stream, seeded
-from pmae.scoring.metrics import headline
+from pmae.scoring.metrics import headline, score_entry
 
 # Raise one when a change to the code changes that probe's scores. The baselines use `linear`.
 VERSIONS = {"linear": 1, "linear_sgd": 1, "mlp": 1, "knn": 1}
@@ -23,6 +24,8 @@ NEIGHBOURS = range(2, 21)
 BATCH_SIZE = 512
 MLP_WIDTH = 192
 SGD_EPOCHS = 100
+LOGITS_AT_ONCE = {"cpu": 2**18, "cuda": 2**27}  # on a CPU, they stay in its cache
+DISTANCES_AT_ONCE, BLOCK = 2**23, 64
 MOST_WORK_ON_A_CPU = 2**27  # images × width × classes
 
 
@@ -82,21 +85,36 @@ def _solve_logistic(
     The columns of `x` are uncorrelated, so scaling each by its curvature makes the problem
     round, and L-BFGS needs tens of iterations where it would need thousands on raw features.
     """
+    classes, multilabel = start.shape[1], labels.ndim == 2
+    curvature = 0.05 if multilabel else min(0.05, 1 / classes)  # about p(1 - p) of a class
     penalties = F.pad(torch.full_like(variances, penalty), (0, 1))[:, None]
-    scale = (0.05 * F.pad(variances, (0, 1), value=1.0)[:, None] + penalties).rsqrt()
+    scale = (curvature * F.pad(variances, (0, 1), value=1.0)[:, None] + penalties).rsqrt()
     scaled = (start / scale).requires_grad_()
-    multilabel = labels.ndim == 2
-    truth = (labels if multilabel else F.one_hot(labels, start.shape[1])).T.float().contiguous()
+    x = F.pad(x, (0, 1), value=1.0)
+    # The labels enter the loss by the sum of each class's features alone.
+    if multilabel:
+        sums = x.double().T @ labels.double()
+    else:
+        sums = x.new_zeros(classes, x.shape[1]).double().index_add_(0, labels, x.double()).T
+    chunks = x.split(max(1, LOGITS_AT_ONCE[x.device.type] // classes))
 
     def loss() -> Tensor:
-        # Classes run down the first axis, where a softmax over few of them vectorises.
         weights = scaled.detach() * scale
-        logits = torch.addmm(weights[-1:].T, weights[:-1].T, x.T)
-        normaliser = F.softplus(logits) if multilabel else logits.logsumexp(dim=0)
-        errors = ((logits - normaliser).exp() - truth) / len(x)
-        gradient = torch.cat([(errors @ x).T, errors.sum(dim=1)[None]]) + penalties * weights
-        scaled.grad = gradient * scale
-        fit = normaliser.sum(dtype=torch.float64) - (logits * truth).sum(dtype=torch.float64)
+        fit, gradient = -(sums * weights).sum(), -sums
+        for chunk in chunks:
+            # Classes run down the first axis, where a softmax over few of them vectorises.
+            logits = weights.T @ chunk.T
+            if multilabel:
+                fit += F.softplus(logits).sum(dtype=torch.float64)
+                predicted = chunk.T @ logits.sigmoid_().T
+            else:
+                largest = logits.amax(dim=0)
+                odds = logits.sub_(largest).clamp_(min=-50).exp_()  # tinier ones are slow
+                totals = odds.sum(dim=0)
+                fit += (largest + totals.log()).sum(dtype=torch.float64)
+                predicted = (odds @ (chunk / totals[:, None])).T
+            gradient = gradient + predicted
+        scaled.grad = (((gradient / len(x)).float() + penalties * weights) * scale).contiguous()
         return fit / len(x) + (penalties * weights**2).sum() / 2
 
     torch.optim.LBFGS(
@@ -125,24 +143,26 @@ def logistic(
         return Probe(lambda features: probabilities(logits(features), multilabel), chosen, logits)
 
     weights, candidates = x.new_zeros(x.shape[1] + 1, classes), []
-    for strength in strengths:
+    for strength in counted("Logistic regression", strengths, "fit"):
         weights = _solve_logistic(x, train.labels, variances, 1 / (strength * len(x)), weights)
         candidates.append(probe(weights, strength))
     return best_of(candidates, val)
 
 
 def _descend(
-    net: nn.Module, optimiser: torch.optim.Optimizer, train: Labelled, val: Labelled, epochs: int
+    net: nn.Module,
+    step: Callable[[Tensor, Tensor, float], None],
+    train: Labelled,
+    val: Labelled,
+    epochs: int,
 ) -> int:
     """Train with a tenth of warm-up and then a cosine, and keep the best epoch on validation."""
     best = -1.0, 0, net.state_dict()
-    for epoch in range(epochs):
+    for epoch in counted("Fitting a probe", range(epochs), "epoch"):
         batches = torch.randperm(len(train.labels)).to(train.labels.device).split(BATCH_SIZE)
         for index, rows in enumerate(batches):
-            set_rates([optimiser], schedule((epoch + (index + 0.5) / len(batches)) / epochs, 0.1))
-            optimiser.zero_grad()
-            label_loss(net(train.features.index_select(0, rows)), train.labels[rows]).backward()
-            optimiser.step()
+            factor = schedule((epoch + (index + 0.5) / len(batches)) / epochs, 0.1)
+            step(train.features.index_select(0, rows), train.labels.index_select(0, rows), factor)
         with torch.no_grad():
             score = headline(net(val.features), val.labels)
         if score >= best[0]:
@@ -154,12 +174,23 @@ def _descend(
 
 def linear_sgd(train: Labelled, val: Labelled, classes: int, seed: int) -> Probe:
     """The paper's linear probe: SGD with momentum, on the features as they are."""
+    multilabel, rate = train.labels.ndim == 2, 0.1 * BATCH_SIZE / 256
+
+    def step(x: Tensor, labels: Tensor, factor: float) -> None:
+        """By hand: autograd and an optimiser would take several times as long as the arithmetic."""
+        logits = torch.addmm(net.bias[:, None], net.weight, x.T)
+        if multilabel:
+            errors = logits.sigmoid_().sub_(labels.T.float())
+        else:
+            errors = logits.softmax(dim=0).scatter_(0, labels[None], -1, reduce="add")
+        momenta[0].addmm_(errors, x, beta=0.9, alpha=1 / len(x))
+        momenta[1].mul_(0.9).add_(errors.mean(dim=1))
+        torch._foreach_add_([net.weight, net.bias], momenta, alpha=-rate * factor)
+
     with seeded(seed, Stream.PROBE):
         net = nn.Linear(train.features.shape[1], classes).to(train.features.device)
-        rate = 0.1 * BATCH_SIZE / 256
-        optimiser = torch.optim.SGD(net.parameters(), lr=rate, momentum=0.9, fused=True)
-        epoch = _descend(net, optimiser, train, val, SGD_EPOCHS)
-    multilabel = train.labels.ndim == 2
+        momenta = [torch.zeros_like(weight) for weight in net.requires_grad_(False).parameters()]
+        epoch = _descend(net, step, train, val, SGD_EPOCHS)
     return Probe(lambda x: probabilities(net(x), multilabel), {"protocol": "sgd", "epoch": epoch})
 
 
@@ -167,6 +198,13 @@ def mlp(train: Labelled, val: Labelled, classes: int, seed: int, epochs: int) ->
     """Two hidden layers with ReLU on standardised features, trained by AdamW."""
     standardise = _standardiser(train.features)
     train, val = (Labelled(standardise(part.features), part.labels) for part in (train, val))
+
+    def step(x: Tensor, labels: Tensor, factor: float) -> None:
+        set_rates([optimiser], factor)
+        optimiser.zero_grad()
+        label_loss(net(x), labels).backward()
+        optimiser.step()
+
     with seeded(seed, Stream.PROBE):
         net = nn.Sequential(
             nn.Linear(train.features.shape[1], MLP_WIDTH),
@@ -176,7 +214,7 @@ def mlp(train: Labelled, val: Labelled, classes: int, seed: int, epochs: int) ->
             nn.Linear(MLP_WIDTH, classes),
         ).to(train.features.device)
         optimiser = torch.optim.AdamW(net.parameters(), lr=3e-3, weight_decay=0.05, fused=True)
-        epoch = _descend(net, optimiser, train, val, epochs)
+        epoch = _descend(net, step, train, val, epochs)
     multilabel = train.labels.ndim == 2
     return Probe(lambda x: probabilities(net(standardise(x)), multilabel), {"epoch": epoch})
 
@@ -185,15 +223,23 @@ def nearest(queries: Tensor, pool: Tensor, count: int) -> Tensor:
     """The rows [N, count] of `pool` that are closest to each query, the closest first."""
     centre = pool.mean(dim=0)  # distances come from products, which lose less near the origin
     pool = pool - centre
-    lengths = pool.square().sum(dim=1)
-    return torch.cat(
-        [
-            torch.addmm(lengths, chunk - centre, pool.T, alpha=-2)
-            .topk(count, largest=False)
-            .indices
-            for chunk in queries.split(max(1, 2**24 // len(pool)))
-        ]
+    # With these columns, one product gives ‖p‖² - 2 q·p. The padding is never near.
+    pool = torch.cat([-2 * pool, pool.square().sum(dim=1, keepdim=True)], dim=1)
+    padding = pool.new_zeros(-len(pool) % BLOCK, pool.shape[1])
+    padding[:, -1] = torch.finfo(pool.dtype).max
+    pool = torch.cat([pool, padding])
+    chunks = F.pad(queries - centre, (0, 1), value=1.0).split(
+        max(1, DISTANCES_AT_ONCE // len(pool))
     )
+    scratch, found = pool.new_empty(len(chunks[0]), len(pool)), []
+    for chunk in counted("Finding neighbours", chunks, "batch"):
+        blocks = torch.mm(chunk, pool.T, out=scratch[: len(chunk)]).view(len(chunk), -1, BLOCK)
+        # The nearest are in the blocks with the smallest minima, which are far cheaper to find.
+        best = blocks.amin(dim=2).topk(min(count, blocks.shape[1]), largest=False).indices
+        among = blocks.gather(1, best[..., None].expand(-1, -1, BLOCK)).flatten(1)
+        places = among.topk(count, largest=False).indices
+        found.append(best.gather(1, places // BLOCK) * BLOCK + places % BLOCK)
+    return torch.cat(found)
 
 
 def knn(train: Labelled, val: Labelled, classes: int) -> Probe:
@@ -202,8 +248,24 @@ def knn(train: Labelled, val: Labelled, classes: int) -> Probe:
 
     def votes(rows: Tensor) -> Tensor:
         labels = train.labels[rows]
-        return (labels if labels.ndim == 3 else F.one_hot(labels, classes)).float().mean(dim=1)
+        if labels.ndim == 3:
+            return labels.float().mean(dim=1)
+        totals = torch.zeros(len(rows), classes, device=rows.device)
+        return totals.scatter_(1, labels, 1, reduce="add").div_(rows.shape[1])
 
     rows = nearest(val.features, train.features, counts[-1])
     k = max(counts, key=lambda k: headline(votes(rows[:, :k]), val.labels))
-    return Probe(lambda x: votes(nearest(x, train.features, k)), {"k": k})
+
+    def predict(features: Tensor) -> Tensor:
+        return votes(
+            rows[:, :k] if features is val.features else nearest(features, train.features, k)
+        )
+
+    return Probe(predict, {"k": k})
+
+
+def score(probe: Probe, splits: dict[str, Labelled]) -> dict[str, Any]:
+    """A record's entry for a fitted probe: its metrics on val and on test, and what it chose."""
+    held_out = {name: part for name, part in splits.items() if name != "train"}
+    pairs = {name: (probe.predict(part.features), part.labels) for name, part in held_out.items()}
+    return score_entry(pairs) | probe.chosen

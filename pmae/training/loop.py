@@ -105,6 +105,7 @@ def train(trainer: Trainer, run: Run, header: dict[str, Any], clock: Clock) -> N
         began = time.monotonic()
         check_finite(trainer.traces["loss"][: trainer.step], 0, trainer.objective)
         state = header | {"step": trainer.step, "steps": trainer.steps, "clock": asdict(clock)}
+        state |= trainer.update.header()
         write_checkpoint(
             run.checkpoint_path, state, trainer.objective, trainer.optimisers, trainer.traces
         )

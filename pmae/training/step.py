@@ -1,6 +1,8 @@
 """One training step, and the state that steps change."""
 
 import math
+from collections.abc import Callable
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +16,9 @@ from pmae.distributed import SINGLE_PROCESS, World
 from pmae.model import use_fused_attention
 from pmae.objectives import Objective, build_objective
 from pmae.objectives.base import Mask
-from pmae.optim import build_optimisers, rate_factor, set_rates
+from pmae.optim import Muon, Update, build_optimisers, rate_factor
 from pmae.randomness import Draws, Stream
+from pmae.training.compiling import STATIC, compile_draw, compile_mode
 
 SHARE_BINS = 50
 
@@ -43,8 +46,15 @@ class Forward(nn.Module):
         return loss, shares
 
 
+def summarise(losses: Tensor, shares: Tensor, batch_size: int) -> Tensor:
+    """This process's terms of the step's loss, its mean hidden share, and the shares' histogram."""
+    bins = (shares * SHARE_BINS).long().clamp(0, SHARE_BINS - 1)
+    counts = shares.new_zeros(SHARE_BINS).index_add_(0, bins, torch.ones_like(shares))
+    return torch.cat([torch.stack([losses.sum(), shares.sum() / batch_size]), counts])
+
+
 class Trainer:
-    """Takes the steps of a run. A step never waits for the device: what it measures stays there."""
+    """Takes the steps of a run. Unless it is in fp16, a step never waits for the device."""
 
     def __init__(
         self,
@@ -73,12 +83,11 @@ class Trainer:
             self.objective.needs_masks,
         )
         forward = Forward(self.objective, self.normalise, self.dtype, world, self.batches.size)
+        self.update = Update(self.optimisers, self.device, self.dtype, config.clip_grad)
+        self._draw: Callable[[Draws], tuple[Tensor, Mask]] = self._crops_and_masks
+        self._summarise = summarise
         if config.compile:
-            # On CUDA this mode records the kernels once, and replays them as a graph.
-            # A graph's gradients are overwritten by its next replay, so they cannot add up.
-            replayed = self.device.type == "cuda" and not config.micro_batch
-            mode = "reduce-overhead" if replayed else "default"
-            forward.compile(mode=mode, fullgraph=True, dynamic=False)
+            self._compile(forward)
         self.forward = world.replicated(forward)
         # Every process makes as many passes, and none of them is empty.
         fewest = self.batches.size // world.size
@@ -90,13 +99,26 @@ class Trainer:
             "share_counts": torch.zeros(SHARE_BINS, dtype=torch.int64, device=self.device),
         }
 
+    def _compile(self, forward: Forward) -> None:
+        torch.compiler.reset()  # earlier runs' graphs would count towards the limit of recompiles
+        mode = compile_mode(self.config, self.device, self.world)
+        forward.compile(mode=mode, **STATIC)
+        self._draw = compile_draw(self._draw, Draws(0, Stream.STEP, 0, self.device))
+        self._summarise = torch.compile(summarise, mode="default", **STATIC)
+        for optimiser in self.optimisers:
+            if isinstance(optimiser, Muon):
+                optimiser.directions = torch.compile(optimiser.directions, mode=mode, **STATIC)
+
+    def _crops_and_masks(self, draws: Draws) -> tuple[Tensor, Mask]:
+        boxes = draw_boxes(draws, self.batches.size, self.config.crop_area, self.config.flip)
+        return boxes, self.objective.draw(draws, self.batches.size)
+
     def inputs(self, step: int) -> tuple[Batch, Tensor, Mask]:
         """This process's shard of a step's stored images, crops and masks."""
-        config, count, shard = self.config, self.batches.size, self.world.shard
-        draws = Draws(config.seed, Stream.STEP, step, self.device)
-        boxes = draw_boxes(draws, count, config.crop_area, config.flip)
-        mask = {name: shard(rows) for name, rows in self.objective.draw(draws, count).items()}
-        return self.batches.fetch(shard(self.batches.rows(step))), shard(boxes), mask
+        boxes, mask = self._draw(Draws(self.config.seed, Stream.STEP, step, self.device))
+        shard = self.world.shard
+        stored = self.batches.fetch(shard(self.batches.rows(step)))
+        return stored, shard(boxes), {name: shard(rows) for name, rows in mask.items()}
 
     def _micro_step(self, index: int, stored: Batch, boxes: Tensor, mask: Mask) -> list[Tensor]:
         """Add the gradient of one part of the inputs. Return its term of the loss, and shares."""
@@ -107,32 +129,21 @@ class Trainer:
         if self.config.compile:
             torch.compiler.cudagraph_mark_step_begin()
         batch = Batch(*(part(rows) for rows in stored if rows is not None))
-        loss, shares = self.forward(batch, part(boxes), {k: part(v) for k, v in mask.items()})
-        loss = loss * (len(shares) / self.batches.size)  # this part's term of the batch's mean
-        measured = [loss.detach()[None], shares.clone()]  # a CUDA graph reuses its outputs' memory
-        (loss * self.world.size).backward()  # the processes' gradients are averaged
+        last = index == self.passes - 1
+        with nullcontext() if last else self.world.accumulating(self.forward):
+            loss, shares = self.forward(batch, part(boxes), {k: part(v) for k, v in mask.items()})
+            loss = loss * (len(shares) / self.batches.size)  # this part's term of the batch's mean
+            measured = [loss.detach()[None], shares.clone()]  # a CUDA graph reuses its outputs
+            self.update.backward(loss * self.world.size)  # the processes' gradients are averaged
         return measured
 
     def train_step(self) -> None:
         """Augment, mask, predict and update, for one batch."""
-        config, inputs = self.config, self.inputs(self.step)
+        inputs = self.inputs(self.step)
         measured = [self._micro_step(index, *inputs) for index in range(self.passes)]
-        losses, shares = zip(*measured, strict=True)
-        self._trace(torch.cat(losses).sum(), torch.cat(shares))
-        if config.clip_grad:
-            torch.nn.utils.clip_grad_norm_(
-                self.objective.parameters(), config.clip_grad, foreach=True
-            )
-        set_rates(self.optimisers, rate_factor(config, self.step, self.steps))
-        for optimiser in self.optimisers:
-            optimiser.step()
-            optimiser.zero_grad()
-        self.step += 1
-
-    def _trace(self, loss: Tensor, shares: Tensor) -> None:
-        bins = (shares * SHARE_BINS).long().clamp(0, SHARE_BINS - 1)
-        counts = shares.new_zeros(SHARE_BINS).index_add_(0, bins, torch.ones_like(shares))
-        means = torch.stack([loss, shares.sum() / self.batches.size])
-        totals = self.world.all_reduce(torch.cat([means, counts]))
+        self.update(rate_factor(self.config, self.step, self.steps))
+        losses, shares = (torch.cat(parts) for parts in zip(*measured, strict=True))
+        totals = self.world.all_reduce(self._summarise(losses, shares, self.batches.size))
         self.traces["loss"][self.step], self.traces["hidden_share"][self.step] = totals[:2]
         self.traces["share_counts"] += totals[2:].long()
+        self.step += 1

@@ -1,4 +1,5 @@
 import csv
+import functools
 import os
 import signal
 import stat
@@ -32,6 +33,7 @@ def test_a_sweep_outlives_a_failure_and_repeats_only_that(npz, tmp_path, capsys)
         patch.setattr("pmae.commands.sweep.run_jobs", lambda jobs, *_: asked.extend(jobs) or {})
         grid = {"ratio": [0.3, "0.10"], "lr": "3e-3"}  # the same runs, written in another way
         again = pmae.sweep(npz, out=tmp_path, grid=grid, probes="linear", **TINY)
+        pmae.sweep(npz, out=tmp_path, grid=grid, probes="linear", device="cuda:7", **TINY)
         assert not asked and len(again.trials) == 2 and not again.failed
         patch.setattr(
             "pmae.commands.sweep.run_jobs", lambda jobs, *_: {j.folder: "!" for j in jobs}
@@ -64,6 +66,16 @@ def test_submitits_local_executor(npz, tmp_path):
     assert "Pre-training" in "".join(p.read_text() for p in tmp_path.glob("logs/*.err"))
 
 
+@pytest.mark.parametrize("shown", ["GPU-8f2e,MIG-41b3", None])
+def test_a_local_job_sees_the_gpus_that_the_sweep_does(shown, tmp_path, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if shown:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", shown)
+    job = functools.partial(os.getenv, "CUDA_VISIBLE_DEVICES")
+    job.folder = tmp_path
+    assert run_jobs([job], "local", tmp_path, {}) == {tmp_path: shown}
+
+
 def test_what_slurm_is_asked_for(npz, tmp_path, monkeypatch, capsys):
     """A stand-in for sbatch keeps the script, and refuses it as a full queue would."""
     for name in ("srun", "sbatch"):
@@ -74,11 +86,14 @@ def test_what_slurm_is_asked_for(npz, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     words = ["sweep", "--dataset", npz, "--out", tmp_path / "out", "--grid", "seed=0,1,2"]
     slurm = ["--executor", "slurm", "--slurm", "partition=a100", "time=90", "gpus-per-node=none"]
+    slurm += ["account=00123", "exclusive=false", "mem_gb=1.5", "setup=module load cuda"]
+    slurm += ["srun_args=--cpu-bind=none --label"]
     assert cli(*words, *slurm) == 1
     assert "Cannot submit to Slurm: full" in capsys.readouterr().err
     asked = (tmp_path / "asked").read_text()
     assert all(f"#SBATCH --{x}" in asked for x in ("array=0-2", "partition=a100", "time=90"))
-    assert "gpus" not in asked
+    assert "--account=00123" in asked and "--mem=1536M" in asked and "\nmodule load cuda\n" in asked
+    assert " --cpu-bind=none --label " in asked and "gpus" not in asked and "exclusive" not in asked
 
 
 def test_a_job_that_slurm_stops_is_queued_again(tmp_path):

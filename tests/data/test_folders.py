@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from helpers import TINY, TINY_FLAGS, class_folders, cli, load, named_labels, put, refused, stripes
 from PIL import Image
+from torchvision.transforms.functional import InterpolationMode, center_crop, resize
 
 import pmae
 from pmae import PmaeError
 from pmae.data import decoding
+from pmae.data.resize import fit
 
 
 def gradient(size=32):
@@ -240,3 +242,23 @@ def test_a_folder_of_other_files_says_what_it_holds(tmp_path):
         (tmp_path / f"{index}.dcm").touch()
     with pytest.raises(PmaeError, match=r"holds no image.*\.dcm ×3"):
         load(tmp_path)
+
+
+def test_processes_decode_as_threads_do(tmp_path, monkeypatch):
+    class_folders(tmp_path / "set", each=70)
+    put(tmp_path / "set/cat/grey.png", gradient(16)[..., 0])
+    (tmp_path / "set/dog/empty.png").touch()
+    threads = load(tmp_path / "set", skip_bad=True)
+    monkeypatch.setenv("PMAE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("pmae.data.parallel.FILES_FOR_PROCESSES", 1)
+    processes = load(tmp_path / "set", skip_bad=True)
+    assert processes.fingerprint == threads.fingerprint and processes.paths == threads.paths
+    np.testing.assert_array_equal(processes.images, threads.images)
+
+
+@pytest.mark.parametrize("mode", [InterpolationMode.BICUBIC, InterpolationMode.NEAREST])
+def test_resizing_is_torchvisions(mode):
+    rng = np.random.default_rng(0)
+    for height, width, side in rng.integers(8, 90, (60, 3)).tolist():
+        image = Image.fromarray(rng.integers(256, size=(height, width, 3), dtype=np.uint8))
+        assert fit(image, side, mode) == center_crop(resize(image, side, mode), side)

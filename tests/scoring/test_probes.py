@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -109,3 +111,40 @@ def test_the_test_split_changes_no_choice(tmp_path, run):
             for key in entry.keys() & {"val", "C", "k", "epoch", "pooling"}:
                 assert entry[key] == run.result[group][name][key]
     assert other["scores"]["linear"]["test"] < 20 < 80 < run.result["scores"]["linear"]["test"]
+
+
+@pytest.mark.parametrize("count", [21, 64, 3001])
+def test_the_nearest_are_those_of_a_full_sort(count):
+    generator = torch.Generator().manual_seed(count)
+    pool, queries = (torch.randn(n, 6, generator=generator) for n in (count, 50))
+    expected = torch.cdist(queries.double(), pool.double()).argsort(dim=1)[:, :20]
+    assert torch.equal(probes.nearest(queries, pool, 20), expected)
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_the_sgd_probe_takes_pytorchs_steps(multilabel, monkeypatch):
+    def descend(net, step, train, val, epochs):
+        theirs = copy.deepcopy(net).requires_grad_()
+        optimiser = torch.optim.SGD(theirs.parameters(), lr=0.2 * 0.5, momentum=0.9)
+        for _ in range(5):
+            step(*train, 0.5)
+            optimiser.zero_grad()
+            probes.label_loss(theirs(train.features), train.labels).backward()
+            optimiser.step()
+        compared.append((net.state_dict(), theirs.state_dict()))
+
+    generator, compared = torch.Generator().manual_seed(0), []
+    labels = torch.randint(2, (40, 3), generator=generator) if multilabel else torch.arange(40) % 3
+    train = probes.Labelled(torch.randn(40, 5, generator=generator), labels)
+    monkeypatch.setattr(probes, "_descend", descend)
+    probes.linear_sgd(train, train, 3, 0)
+    torch.testing.assert_close(*compared[0])
+
+
+def test_the_arms_of_an_experiment_share_their_baselines(npz, tmp_path, monkeypatch):
+    monkeypatch.setenv("PMAE_CACHE", str(tmp_path / "cache"))
+    first = pmae.pretrain(npz, out=tmp_path / "a", **TINY).result["baselines"]
+    other = pmae.pretrain(npz, out=tmp_path / "b", seed=1, **TINY).result["baselines"]
+    assert other["pixels"] == first["pixels"] and len(list(tmp_path.glob("cache/baselines/*"))) == 3
+    monkeypatch.setattr("pmae.scoring.baselines._linear", None)
+    assert pmae.pretrain(npz, out=tmp_path / "c", ratio=0.4, **TINY).result["baselines"] == first

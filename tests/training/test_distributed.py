@@ -5,9 +5,12 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from helpers import TINY
 
 import pmae
+from pmae.distributed import World
+from pmae.training.compiling import compile_mode
 from pmae.training.step import Trainer
 
 # An odd batch gives the processes unequal parts.
@@ -22,15 +25,28 @@ CASES = {
 }
 SCRIPT = """
 import os, pmae, pmae.results.report
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 from pmae.distributed import World
 pmae.results.report.write_report = lambda *args: None
-World.leave = lambda self: None  # one connection serves all the runs
-connect = torch.distributed.init_process_group
-torch.distributed.init_process_group = lambda b: torch.distributed.is_initialized() or connect(b)
+replicated, reductions = World.replicated, []
+def hook(state, bucket):
+    reductions.append(1)
+    return allreduce_hook(None, bucket)
+def counting(world, module):
+    module = replicated(world, module)
+    module.register_comm_hook(None, hook)
+    return module
+World.replicated = counting
 for name, settings in [*{cases}.items(), ("resumed", {cases}["resumed"])]:
     # As on another machine, the second process cannot see the run's folder.
     out = name if os.environ["RANK"] == "0" else "elsewhere"
+    reductions.clear()
     pmae.pretrain({npz!r}, out=out, **{common} | settings)
+    assert name != "objects" or len(reductions) == 4, "one for each step, and not for each pass"
+try:
+    pmae.pretrain({npz!r}, out="pca", **{common} | dict(seed=1))
+except pmae.PmaeError as error:
+    open(f"refused-{{os.environ['RANK']}}", "w").write(str(error))
 """
 
 
@@ -79,6 +95,27 @@ def test_two_processes_take_the_steps_of_one(name, spread, npz, tmp_path):
         if key.startswith("weights") and key.endswith("qkv.bias"):
             continue  # the keys' bias has no gradient, and Adam magnifies its rounding
         assert (found - expected).float().norm() <= 1e-3 * expected.float().norm(), key
+
+
+def test_every_process_hears_why_rank_zero_refuses(spread):
+    assert all("another config" in (spread / f"refused-{rank}").read_text() for rank in (0, 1))
+
+
+def test_a_collective_stays_out_of_a_cuda_graph():
+    cuda, edges, plain = torch.device("cuda"), pmae.Config(), pmae.Config(edge_weight=0)
+    modes = [compile_mode(c, cuda, World(0, n)) for c, n in ((edges, 1), (plain, 2), (edges, 2))]
+    assert modes == ["reduce-overhead", "reduce-overhead", "default"]
+
+
+def test_after_an_error_nccl_is_not_waited_for(monkeypatch):
+    left, options = [], {}
+    monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
+    monkeypatch.setattr("pmae.distributed._store", torch.distributed.HashStore)
+    monkeypatch.setattr(torch.distributed, "init_process_group", lambda _, **o: options.update(o))
+    monkeypatch.setattr(World, "leave", lambda world: left.append(1))
+    with pytest.raises(ZeroDivisionError), World(0, 2).joined(torch.device("cuda")):
+        raise ZeroDivisionError
+    assert not left and options["timeout"].total_seconds() > 3600
 
 
 def test_the_command_under_torchrun_speaks_once(npz, tmp_path):
