@@ -12,6 +12,8 @@ parts:
       - file: notebooks/pixel_vs_pc_target
       - file: notebooks/kernel_pca
       - file: notebooks/other_bases
+      - file: notebooks/scaling
+      - file: notebooks/paper_scale
       - file: objects
       - file: notebooks/object_masking
       - file: notebooks/visual_prompting
@@ -31,6 +33,7 @@ parts:
       - file: manual/commands
       - file: manual/settings
       - file: manual/scale
+      - file: manual/gpu
       - file: manual/runs
       - file: manual/notebooks
       - file: manual/python

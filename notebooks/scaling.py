@@ -9,6 +9,14 @@
 # %% [markdown]
 # # Does PMAE overtake MAE with scale?
 #
+# The other chapters test the paper with a twenty-fourth of its encoder's weights, for about an
+# eightieth of its epochs. This one follows the lead of PMAE over MAE as both grow. The page trains
+# nothing: it shows the runs that have a record, and this command makes the rest, in their order.
+#
+# ```bash
+# python -m pmae_experiments.runner scaling
+# ```
+#
 # ## The plan
 #
 # This plan was fixed before the first score was in.
@@ -34,3 +42,126 @@
 # The lead is PMAE's test accuracy less MAE's, by the logistic probe on [CLS]. The mean of the
 # tokens and the paper's SGD probe are reported beside it. A claim's verdict comes from the largest
 # scale at which it has three seeds.
+
+# %% tags=["design", "hide-cell"]
+from pmae.settings import as_list
+from pmae_experiments.notebook import Parameters, project_store
+
+parameters = Parameters(globals(), own=["patch_ratios", "component_ratios"])
+
+# %% tags=["parameters"]
+dataset = "cifar10"
+preset = "reduced"
+precision = "fp32"
+patch_ratios = [0.6, 0.75, 0.8]
+component_ratios = [0.1, 0.2, 0.3]
+
+# %% tags=["design"]
+(base,) = parameters.configs()
+base = base.replace(depth=4, width=192, decoder_width=128, epochs=30, snapshots=True)
+store = project_store()
+METHODS = {"MAE": dict(masking="patch"), "PMAE": dict(masking="pca", target="components")}
+GRIDS = {"MAE": as_list(patch_ratios), "PMAE": as_list(component_ratios)}
+trial = base.replace(epochs=10, probes="linear", score_test=False)
+trials = {m: [trial.replace(**METHODS[m], ratio=ratio) for ratio in GRIDS[m]] for m in METHODS}
+
+SCALES = {  # what each changes for both methods, and its number of seeds
+    "12×192, 30 epochs": (dict(depth=12), 3),
+    "4×192, 10 epochs": (dict(epochs=10), 1),
+    "4×192, 30 epochs": ({}, 3),
+    "4×192, 90 epochs": (dict(epochs=90), 1),
+    "2×96, 30 epochs": (dict(depth=2, width=96), 1),
+}
+BLOOD = {"pbc_blood, 12×192, 100 epochs": (dict(dataset="pbc_blood", depth=12, epochs=100), 1)}
+OF_PMAE = {
+    "The pixel target": dict(target="pixels"),
+    "The kernel basis": dict(masking="kernel"),
+    "A mask for each image": dict(mask_per="image"),
+    "A random basis": dict(masking="random-basis"),
+}
+OF_BOTH = {
+    "A decoder of 4 layers": dict(decoder_depth=4),
+    "The paper's AdamW": dict(optimizer="adamw", lr=None, warmup=0.05, clip_grad=None),
+}
+
+
+def chosen(method):
+    """Its config at the best ratio on validation, once all of its trials are in."""
+    records = store.find_all(trials[method])
+    if all(records):
+        best = max(records, key=lambda record: record["scores"]["linear"]["val"])
+        return base.replace(**METHODS[method], ratio=best["config"]["ratio"], curve=True)
+    return None
+
+
+def runs():
+    """Each comparison's title, method and config. Every first seed comes before any second."""
+    mae, pmae = chosen("MAE"), chosen("PMAE")
+    if not (mae and pmae):
+        return
+    pairs = [(t, c | dict(seed=s)) for s in range(3) for t, (c, n) in SCALES.items() if s < n]
+    pairs += [(title, changes) for title, (changes, _) in BLOOD.items()]
+    for title, changes in [*pairs, *OF_PMAE.items(), *OF_BOTH.items()]:
+        yield title, "MAE", mae if title in OF_PMAE else mae.replace(**changes)
+        yield title, "PMAE", pmae.replace(**changes)
+
+
+def plan():
+    yield from ((f"{m}, trial at ratio {c.ratio}", c) for m in METHODS for c in trials[m])
+    yield from ((f"{m}, {title}, seed {config.seed}", config) for title, m, config in runs())
+
+
+# %% [markdown]
+# ## The ratios
+#
+# These are the logistic probe's validation scores on [CLS], at 4×192 and 10 epochs.
+
+# %%
+from pmae_experiments import scaling
+from pmae_experiments.chapters import Notebook
+from pmae_experiments.display import frame, panel, paragraph, show, table
+from pmae_experiments.notebook import project_data
+from pmae_experiments.pages import sources
+from pmae_experiments.plots import scaling as plots
+from pmae_experiments.published import Published
+from pmae_experiments.summaries import as_frame
+
+sweep = as_frame(filter(None, store.find_all([*trials["MAE"], *trials["PMAE"]])))
+frame(sweep.reindex(columns=["masking", "ratio", "linear_val"]))
+
+# %% [markdown]
+# ## The lead
+#
+# Accuracy is on test, in percent. [Runs at the paper's own scale](paper_scale.ipynb) join these
+# once they have records.
+
+# %%
+PAPER = "The paper's scale"
+planned = list(runs()) + [
+    (PAPER, name, config)
+    for (name, strategy, target), config in Notebook("paper_scale").declare()["runs"]()
+    if config.dataset == base.dataset
+    and (name, strategy, target) in [("MAE", "oracle", "pixels"), ("PMAE", "oracle", "components")]
+]
+records = store.find_all(config for _, _, config in planned)
+final = scaling.as_frame(planned, records)  # a row for each comparison, method and seed
+scales = final[final.comparison.isin([*SCALES, PAPER])]
+show(
+    paragraph(*scaling.answer(scales)),
+    table(scaling.lead_table(final, [*SCALES, PAPER, *BLOOD, *OF_PMAE, *OF_BOTH])),
+)
+
+# %% [markdown]
+# A lead has Welch's 95% interval once it has three seeds. With one seed there is none: in
+# [the main chapter](main_results.ipynb), a method's seeds differ by a point or two.
+#
+# The published curves have [CLS] and the SGD probe, so they stand in that panel alone. They are
+# points along one run of 800 epochs, at our count of its arithmetic. Each of ours is a whole run.
+
+# %%
+published = Published(project_data("")).cifar_curves() if base.dataset == "cifar10" else []
+for probe, name in scaling.PROBES.items():
+    figure = plots.against_arithmetic(scales, probe, published if probe == "sgd_cls" else [])
+    show(panel(figure, f"Accuracy and PMAE's lead against arithmetic: {name}"))
+found = zip(planned, records, strict=True)
+sources("scaling", {f"{t}, {m}, seed {c.seed}": r for (t, m, c), r in found if r}, store)

@@ -57,3 +57,13 @@ def real():
     if not os.environ.get("PMAE_TEST_DATA"):
         pytest.skip("PMAE_TEST_DATA is not set")
     return Path(os.environ["PMAE_TEST_DATA"])
+
+
+@pytest.fixture
+def kernel(tmp_path, monkeypatch):
+    """For several notebooks, which train in `tmp_path`."""
+    from pmae_experiments.executing import Kernel
+
+    monkeypatch.setenv("PMAE_RUNS", str(tmp_path))
+    with Kernel() as started:
+        yield started

@@ -5,12 +5,12 @@ import os
 import shlex
 import shutil
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
 import nbformat
-import papermill
 from sphinx.application import Sphinx
 from sphinx.config import Config
 from sphinx.util import logging
@@ -18,6 +18,7 @@ from sphinx.util import logging
 from pmae.results.records import read_record
 from pmae.settings import parse_pairs
 from pmae_experiments.chapters import Notebook, contents
+from pmae_experiments.executing import Kernel
 from pmae_experiments.notebook import RETRAINING, project_store, switched_on
 from pmae_experiments.running import Workload, workload
 from pmae_experiments.store import Store
@@ -70,20 +71,20 @@ def _left_to_train(notebooks: list[Notebook], scale: dict[str, str], store: Stor
     return workload(s for results in every for s in results.studies).plus(_own_recipes(store))
 
 
-def _execute(app: Sphinx, notebooks: list[Notebook], scale: dict[str, str]) -> None:
+def _execute(app: Sphinx, waiting: deque[Notebook], scale: dict[str, str]) -> None:
     executed = Path(app.srcdir) / "notebooks"
-    for source in notebooks:
-        logger.info("Running notebooks/%s", source.path.name)
-        notebook = papermill.execute_notebook(
-            source.path,
-            executed / source.path.name,
-            _parameters(source, scale) or None,
-            progress_bar=False,
-            stderr_file=sys.stderr,  # a run's progress
-        )
-        _save_glued_pictures(notebook, executed)
-        _describe_pictures(notebook)
-        nbformat.write(notebook, executed / source.path.name)
+    with Kernel() as kernel:
+        while True:
+            try:
+                source = waiting.popleft()
+            except IndexError:
+                return
+            logger.info("Running notebooks/%s", source.path.name)
+            out, given = executed / source.path.name, _parameters(source, scale)
+            notebook = kernel.execute(source.path, out, given, stderr_file=sys.stderr)
+            _save_glued_pictures(notebook, executed)
+            _describe_pictures(notebook)
+            nbformat.write(notebook, out)
 
 
 def run_notebooks(app: Sphinx, config: Config) -> None:
@@ -101,12 +102,16 @@ def run_notebooks(app: Sphinx, config: Config) -> None:
     executed = Path(app.srcdir) / "notebooks"
     shutil.rmtree(executed, ignore_errors=True)
     executed.mkdir()
-    # Most of a notebook's time is its imports, on one core. Training wants the whole machine.
-    aside = [] if any(left) else notebooks[1::2]
-    with ThreadPoolExecutor(1) as pool:
-        meanwhile = pool.submit(_execute, app, aside, scale)
-        _execute(app, [notebook for notebook in notebooks if notebook not in aside], scale)
-        meanwhile.result()
+    # Drawing takes one core. Training wants the whole machine.
+    waiting, kernels = deque(notebooks), 1 if any(left) else min(2, len(notebooks))
+    with ThreadPoolExecutor(2) as pool:
+        try:
+            for task in as_completed(
+                pool.submit(_execute, app, waiting, scale) for _ in range(kernels)
+            ):
+                task.result()
+        finally:
+            waiting.clear()
     if retraining:
         marker.unlink()
 

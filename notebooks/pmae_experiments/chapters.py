@@ -8,13 +8,15 @@ import json
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
 from pmae_experiments.notebook import Parameters, project_folder
-from pmae_experiments.results import Results
 from pmae_experiments.store import Store
+
+if TYPE_CHECKING:
+    from pmae_experiments.results import Results
 
 Cell = tuple[list[str], str]  # its tags and its code
 
@@ -67,8 +69,10 @@ class Notebook:
         others = set(protocol_parameters()) - set(self.own_parameters()) if given else set()
         return {name: value for name, value in given.items() if name not in others}
 
-    def results(self, given: Mapping[str, Any], store: Store, run: bool = False) -> list[Results]:
+    def results(self, given: Mapping[str, Any], store: Store, run: bool = False) -> "list[Results]":
         """Its experiments. With `run`, they are trained as its own cells train them."""
+        from pmae_experiments.results import Results  # late: the runner does without pandas
+
         variables = self.declare(given)
         found = [value for value in variables.values() if isinstance(value, Results)]
         for results in found:

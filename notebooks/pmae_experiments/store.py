@@ -9,10 +9,13 @@ Precision is no part of a key. Where one is asked for and `KEYS.json` has anothe
 A second stage names its first by a config, `after`, since a folder would tie it to one machine.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from pmae.commands.evaluate import evaluate, file_stem
 from pmae.commands.finetune import finetune, finetuning_precision
@@ -159,6 +162,28 @@ class Store:
         path = self.locate(self._place_in(config.precision, usual))
         return read_record(path) if path else None
 
+    def _described(self, config: Config) -> Source | None:
+        """`config`'s data as a record has it that was copied here without the manifest's entry."""
+        for path in sorted((self.results / Path(config.dataset).name).glob("*.json")):
+            data, side = (record := read_record(path))["data"], record["config"]["image_size"]
+            if config.image_size in (None, side):
+                return Source(data["name"], data["fingerprint"], data["train"], side)
+        return None
+
+    def find_all(self, configs: Iterable[Config]) -> list[Record | None]:
+        """The record of each, or None. This downloads nothing, and reads no set that is listed."""
+        sources: dict[str, Source | None] = {}
+        records = []
+        for config in configs:
+            if (name := _manifest_name(config.dataset, config)) not in sources:
+                sources[name] = self._listed(config)
+                with suppress(MissingDataError):
+                    sources[name] = sources[name] or Source.of(plan(config, download=False).data)
+                sources[name] = sources[name] or self._described(config)
+            source = sources[name]
+            records.append(self.find(source, config) if source else None)
+        return records
+
     def _run(self, source: Source, config: Config, after: Config | None) -> Run:
         return self._folder(source.name, source.keys(config, after=after)["training"], config)
 
@@ -203,9 +228,10 @@ class Store:
 
     def _list(self, config: Config, source: Source) -> None:
         entry = {name: value for name, value in asdict(source).items() if name != "name"}
-        datasets = self.manifest() | {_manifest_name(source.name, config): entry}
-        manifest = {"format_version": FORMAT_VERSION, "datasets": dict(sorted(datasets.items()))}
-        write_json(self.results / "manifest.json", manifest)
+        with FileLock(self.runs / ".manifest.lock"):  # runs may end side by side
+            datasets = self.manifest() | {_manifest_name(source.name, config): entry}
+            listed = {"format_version": FORMAT_VERSION, "datasets": dict(sorted(datasets.items()))}
+            write_json(self.results / "manifest.json", listed)
 
     def obtain(
         self,
@@ -250,11 +276,11 @@ class Store:
             record = self._score(run, planned, recipe)
         if after:
             named = named.replace(init_from=file_stem(source.name, source.keys(after)["training"]))
-        record = write_record(path, record | {"config": named.as_dict()})
         if self.publish:
-            self._list(config, source)
+            self._list(config, source)  # first, or a kill could leave a record that is not found
             if pictures and ours:
                 write_bytes(path.with_suffix(".npz"), run.pictures_path.read_bytes())
+        record = write_record(path, record | {"config": named.as_dict()})
         return Obtained(record, data, run.pictures_path, trained=True)
 
 

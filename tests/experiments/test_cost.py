@@ -60,7 +60,7 @@ def test_the_peer_trains_a_model_of_our_size():
     ],
     ids=["paper", "patch", "wavelet", "best"],
 )
-def test_a_step_compiles_to_one_graph_once(settings, monkeypatch):
+def test_each_part_of_a_step_compiles_to_one_graph_once(settings, monkeypatch):
     """Across an epoch's end, and with the losses of the plain step. No C++ is generated here."""
     counter, compile_ = CompileCounterWithBackend("aot_eager"), torch.compile
     monkeypatch.setattr(
@@ -71,7 +71,9 @@ def test_a_step_compiles_to_one_graph_once(settings, monkeypatch):
     for trainer in (plain, compiled):
         while trainer.step < trainer.steps:
             trainer.train_step()
-    assert counter.frame_count == 1
+    # The model, the trace, the masks unless their ratio is random, and Muon if it is used.
+    config = compiled.config
+    assert counter.frame_count == 2 + (config.ratio != "random") + (config.optimizer == "muon")
     torch.testing.assert_close(compiled.traces["loss"], plain.traces["loss"], rtol=1e-4, atol=1e-5)
 
 

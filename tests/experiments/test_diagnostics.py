@@ -6,7 +6,6 @@ from pathlib import Path
 
 import nbformat
 import numpy as np
-import papermill
 import pytest
 import torch
 from helpers import TINY, arrays, save, with_masks
@@ -148,14 +147,13 @@ def test_what_cannot_be_examined_is_refused(notebook, settings, words, store, tm
         studies(store, notebook, **settings)
 
 
-def test_both_notebooks_run_on_scenes(tmp_path, monkeypatch):
-    monkeypatch.setenv("PMAE_RUNS", str(tmp_path))
+def test_both_notebooks_run_on_scenes(tmp_path, kernel):
     given, text = TINY | {"dataset": "scenes", "seeds": "[0]", "limit": 64, "epochs": 1}, ""
     claims = []
     for name in ("object_masking", "visual_prompting"):
         claims += [claim for r in Notebook(name).results({}, None) for claim in r.claims]
         path = tmp_path / f"{name}.ipynb"
-        papermill.execute_notebook(TOP / f"notebooks/{name}.ipynb", path, given | {"heads": 2})
+        kernel.execute(TOP / f"notebooks/{name}.ipynb", path, given | {"heads": 2})
         outputs = [o for cell in nbformat.read(path, 4).cells for o in cell.get("outputs", ())]
         text += "".join(o.get("data", {}).get("text/html", "") for o in outputs)
         assert sum("image/png" in output.get("data", ()) for output in outputs) >= 2

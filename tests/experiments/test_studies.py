@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import nbformat
 import numpy as np
-import papermill
 import pytest
 from helpers import TINY, arrays, save
 from scipy.stats import ttest_ind
@@ -197,14 +196,13 @@ def test_what_cannot_be_compared_is_refused_before_training(
     assert not trained
 
 
-def test_every_notebook_runs_on_a_set_with_no_published_figures(npz, tmp_path, monkeypatch):
+def test_every_notebook_runs_on_a_set_with_no_published_figures(npz, tmp_path, kernel):
     """`protocol` trains every run. The others then have to find theirs."""
-    monkeypatch.setenv("PMAE_RUNS", str(tmp_path))
     given = SETTINGS | {"dataset": str(npz), "seeds": "[0]", "ratios": "[0.2, 0.6, 0.75]"}
     texts, counts = {}, set()
     for name in ["protocol", *(notebook.name for notebook in protocol_chapters())]:
         path = tmp_path / f"{name}.ipynb"
-        papermill.execute_notebook(TOP / f"notebooks/{name}.ipynb", path, given)
+        kernel.execute(TOP / f"notebooks/{name}.ipynb", path, given)
         outputs = [o for cell in nbformat.read(path, 4).cells for o in cell.get("outputs", ())]
         texts[name] = "".join(o.get("data", {}).get("text/html", "") for o in outputs)
         counts.add(len(list(tmp_path.glob("records/*/*.json"))))

@@ -8,9 +8,9 @@ import torch
 from pmae.model import Encoder
 from pmae.randomness import Stream, seeded
 from pmae.scoring import probes
+from pmae.scoring.features import Samples, encode_splits
 from pmae.scoring.metrics import headline
 from pmae.scoring.probes import Labelled
-from pmae.scoring.scores import Samples, encode_splits
 from pmae_experiments.diagnostics.model import Measured, TrainedModel
 
 EACH, DRAWS = 5, 10  # labels of a class, and how often they are drawn

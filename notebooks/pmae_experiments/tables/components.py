@@ -11,7 +11,7 @@ from pmae.results.records import Record
 from pmae.results.summary import BASELINES, imbalanced, metric_name
 from pmae_experiments.claims import spread
 from pmae_experiments.design import Arm, finetuning_recipe
-from pmae_experiments.published import EPOCHS, TITLES, Published, counterpart
+from pmae_experiments.published import EPOCHS, TITLES, Method, Published, counterpart
 from pmae_experiments.study import Study, score
 from pmae_experiments.summaries import machine, over_seeds
 
@@ -231,4 +231,31 @@ def machines_table(studies: Sequence[Study]) -> Rows:
     for name in sorted({machine(record) for record in runs}):
         seconds = [record["training_seconds"] for record in runs if machine(record) == name]
         rows.append([name, str(len(seconds)), f"{sum(seconds) / 3600:.1f}"])
+    return rows
+
+
+def planned_table(
+    planned: Sequence[tuple[Method, Config]], records: Sequence[Record | None], published: Published
+) -> Rows:
+    """Each method of a plan over the seeds that have a record, beside the published figure."""
+    groups: dict[tuple[str, Method, object], list[Record]] = {}
+    for (method, config), record in zip(planned, records, strict=True):
+        found = groups.setdefault((config.dataset, method, config.ratio), [])
+        if record:
+            found.append(record)
+    rows = [["Method", f"Published\n{EPOCHS} epochs", "Ours\nSGD", "Ours\nlogistic", "Pixels"]]
+    for (dataset, method, ratio), found in groups.items():
+        if (heading := [TITLES.get(dataset, dataset)]) not in rows:
+            rows.append(heading)
+        theirs = published.accuracy(dataset, method, "linear")
+        title = f"{method[0]}, ratio {ratio}\ntarget: {method[2]}"
+        ours = [NOT_RUN] * 3
+        if found:
+            epochs = plural(found[0]["config"]["epochs"], "epoch")
+            machines = "; ".join(sorted({machine(record) for record in found}))
+            title += f"; {epochs}, {plural(len(found), 'seed')}; {machines}"
+            ours = [
+                over_seeds([score(r, p) for r in found]) for p in ("linear_sgd", "linear", "pixels")
+            ]
+        rows.append([title, "none" if theirs is None else f"{theirs:.1f}", *ours])
     return rows

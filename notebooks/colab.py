@@ -1,0 +1,58 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Reproduce the paper on Colab or Kaggle
+#
+# Choose a GPU, and on Kaggle turn the internet on. Set `source` to a clone's `git+https://…`
+# address, or upload an archive of the code and give its path. Then run every cell.
+#
+# The machine forgets its files, so keep `folder` on your Drive, or among Kaggle's outputs. Running
+# the notebook again then goes on where it stopped. A T4 has no bf16, so it trains in fp16.
+
+# %% tags=["parameters"]
+source = "pmae.zip"
+folder = "pmae-runs"  # on Colab: mount your Drive, and use /content/drive/MyDrive/pmae-runs
+minutes = 170
+settings = ""  # of notebooks/paper_scale, such as "datasets=cifar10 seeds=0"
+
+# %%
+import importlib.util
+import os
+import shlex
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+
+def python(*words):
+    """A notebook shows a command's output only if Python itself prints it."""
+    pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    with subprocess.Popen([sys.executable, "-m", *words], **pipes) as process:
+        for line in process.stdout:
+            print(line, end="")
+    if process.returncode:
+        raise RuntimeError(f"{words[0]} failed: see above.")
+
+
+if not importlib.util.find_spec("pmae_experiments"):
+    python("pip", "install", "--quiet", source)
+
+# %%
+os.environ |= {"PMAE_RESULTS": f"{folder}/results", "PMAE_RUNS": f"{folder}/runs"}
+python("pmae_experiments.runner", "paper_scale", *shlex.split(settings), f"--minutes={minutes}")
+
+# %% [markdown]
+# Unpack this archive into a clone's `data/results/`, and `make book` shows the runs.
+
+# %%
+with zipfile.ZipFile(f"{folder}/records.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+    for path in Path(folder, "results").glob("*/*.json"):
+        archive.write(path, f"{path.parent.name}/{path.name}")
+print(f"{archive.filename} has {len(archive.filelist)} records.")

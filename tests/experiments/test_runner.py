@@ -1,0 +1,103 @@
+"""A small plan, through a time limit, a kill and a resume to its page."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from filelock import FileLock
+from helpers import TINY
+
+import pmae
+from pmae import Config, PmaeError
+from pmae.bases import PCA
+from pmae_experiments import runner, selfcheck
+from pmae_experiments.chapters import Notebook
+from pmae_experiments.executing import Kernel
+from pmae_experiments.store import Store
+
+TOP = Path(__file__).parents[2]
+BARRED = ["IPython", "medmnist", "nbformat", "pandas", "papermill", "pycocotools", "pydantic"]
+
+
+def test_the_plan_begins_with_the_papers_central_comparison():
+    configs = [config for _, config in Notebook("paper_scale").declare()["plan"]()]
+    assert [(c.masking, c.target, c.ratio) for c in configs[:5]] == [
+        *(("patch", "pixels", 0.8), ("pca", "components", 0.1), ("patch", "pixels", 0.75)),
+        *(("pca", "pixels", 0.1), ("kernel", "components", 0.3)),
+    ]
+    assert [c.seed for c in configs[:15:5]] == [0, 1, 2] and configs[15].image_size == 64
+    assert {(c.dataset, c.epochs, c.depth, c.curve) for c in configs[:15]} == {
+        ("cifar10", 800, 12, True)
+    }
+
+
+def test_the_self_check_passes_and_notices_a_wrong_result(monkeypatch):
+    config = Config(**TINY, precision="bf16", device="cpu")
+    assert [check.passed for check in selfcheck.against_cpu(config)] == [True] * 5
+    fit = PCA.fit.__func__
+
+    def wrong(cls, *args):
+        basis = fit(cls, *args)
+        basis.variances *= 1.01
+        return basis
+
+    monkeypatch.setattr(PCA, "fit", classmethod(wrong))
+    with pytest.raises(PmaeError, match="does not compute"):
+        runner._self_check(config, compiled=False)
+
+
+def test_where_compiling_fails_the_runs_go_without(monkeypatch, capsys):
+    monkeypatch.setattr(torch, "compile", None)
+    assert not runner._self_check(Config(**TINY, precision="fp32", device="cpu"), compiled=True)
+    assert "images a second" in (said := capsys.readouterr().err) and "not be compiled" in said
+
+
+def test_a_limit_a_kill_and_a_resume_lead_to_the_page(npz, tmp_path, monkeypatch):
+    shutil.copy(npz, tmp_path / "mine.npz")
+    for name in BARRED:  # a machine that lends its GPU may have none of these
+        (tmp_path / "barred").mkdir(exist_ok=True)
+        (tmp_path / f"barred/{name}.py").write_text("raise ImportError")
+    folders = {"PMAE_RESULTS": tmp_path / "results", "PMAE_RUNS": tmp_path / "trained"}
+    environment = os.environ | folders | {"PMAE_DATA": tmp_path}
+    given = TINY | {"datasets": "mine", "seeds": 0, "epochs": 10, "batch_size": 6, "pooling": "cls"}
+    words = [f"{name}={value}" for name, value in given.items()]
+    command = [sys.executable, "-m", "pmae_experiments.runner", "paper_scale", *words, "--no-check"]
+    path = os.pathsep.join([str(tmp_path / "barred"), os.environ.get("PYTHONPATH", "")])
+    options = {"env": environment | {"PYTHONPATH": path}, "text": True}
+
+    said = subprocess.check_output([*command, "--minutes=0.01"], **options)
+    assert "time limit, with 5 runs to go" in said
+    with subprocess.Popen([*command, "--at-once=2"], **options) as process:
+        while not any(p.stat().st_size for p in tmp_path.glob("trained/*/metrics.jsonl")):
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.kill()
+    for lock in tmp_path.glob("trained/*/.lock"):  # its workers end with it
+        FileLock(lock).acquire(timeout=30).lock.release()
+    assert len(list(tmp_path.glob("results/*/*.json"))) < 2
+
+    for name, value in environment.items():
+        monkeypatch.setenv(name, str(value))
+    plan = Notebook("paper_scale").declare(given)["plan"]
+    store = Store(tmp_path / "results", tmp_path / "trained", publish=True)
+    resumed = runner.Runner(lambda: list(plan())[:2], store, at_once=2)
+    resumed.run()
+    assert not resumed.failed and not resumed.due()
+    config = next(plan())[1]
+    unbroken = pmae.pretrain(config, out=tmp_path / "unbroken").result
+    assert store.find_all([config])[0]["loss_curve"]["loss"] == pytest.approx(
+        unbroken["loss_curve"]["loss"], rel=1e-3
+    )
+
+    # The records alone, as they come back from another machine.
+    (tmp_path / "mine.npz").unlink()
+    (store.results / "manifest.json").unlink()
+    with Kernel() as kernel:
+        page = kernel.execute(TOP / "notebooks/paper_scale.ipynb", tmp_path / "page.ipynb", given)
+    shown = str(page.cells[-1].outputs)
+    assert "2 of the plan" in shown and f"{unbroken['scores']['linear']['test']:.1f}" in shown
