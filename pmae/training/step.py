@@ -1,7 +1,7 @@
 """One training step, and the state that steps change."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
 import torch
@@ -72,7 +72,6 @@ class Trainer:
         self.objective = build_objective(config, train, stored)
         fused = fused_attention_wins(self.device, self.dtype, config.grid**2 + 1)
         use_fused_attention(self.objective, fused)
-        self.optimisers = build_optimisers(self.objective, config, self.dtype)
         self.normalise = Normaliser(train.preprocessing).to(self.device)
         self.batches = Batches(
             train.data,
@@ -83,7 +82,8 @@ class Trainer:
             self.objective.needs_masks,
         )
         forward = Forward(self.objective, self.normalise, self.dtype, world, self.batches.size)
-        self.update = Update(self.optimisers, self.device, self.dtype, config.clip_grad)
+        optimisers = build_optimisers(self.objective, config, self.dtype)
+        self.update = Update(optimisers, self.device, self.dtype, config.clip_grad)
         self._draw: Callable[[Draws], tuple[Tensor, Mask]] = self._crops_and_masks
         self._summarise = summarise
         if config.compile:
@@ -98,6 +98,14 @@ class Trainer:
             "hidden_share": torch.zeros(self.steps, device=self.device),
             "share_counts": torch.zeros(SHARE_BINS, dtype=torch.int64, device=self.device),
         }
+
+    @property
+    def optimisers(self) -> Sequence[torch.optim.Optimizer]:
+        return self.update.optimisers
+
+    @optimisers.setter
+    def optimisers(self, optimisers: Sequence[torch.optim.Optimizer]) -> None:
+        self.update.optimisers = optimisers
 
     def _compile(self, forward: Forward) -> None:
         torch.compiler.reset()  # earlier runs' graphs would count towards the limit of recompiles
