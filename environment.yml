@@ -9,10 +9,12 @@ dependencies:
   - charset-normalizer>=3.3
   - filelock>=3.13
   - huggingface_hub>=0.30
+  - imagecodecs>=2024.12.30
   - jinja2>=3.1
   - joblib>=1.4
   - matplotlib-base>=3.9
   - numpy>=2.2
+  - openpyxl>=3.1
   - pandas>=2.2
   - pillow>=11.3
   - pycocotools>=2.0.8
@@ -23,6 +25,7 @@ dependencies:
   - scikit-learn>=1.6
   - scipy>=1.14
   - seaborn-base>=0.13
+  - tifffile>=2025.1.10
   - timm>=1.0.20
   - torchvision>=0.24
   - tqdm>=4.66

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pmae.commands.evaluate import evaluate
     from pmae.commands.export import export
     from pmae.commands.finetune import finetune
+    from pmae.commands.inspect import inspect
     from pmae.commands.pretrain import pretrain
     from pmae.commands.segment import segment
     from pmae.commands.sweep import sweep
@@ -32,6 +33,7 @@ __all__ = [
     "evaluate",
     "export",
     "finetune",
+    "inspect",
     "pretrain",
     "register_basis",
     "register_objective",
@@ -40,7 +42,7 @@ __all__ = [
 ]
 
 # These load PyTorch, which `pmae --help` should not wait for.
-_COMMANDS = ("embed", "evaluate", "export", "finetune", "pretrain", "segment", "sweep")
+_COMMANDS = [name for name in __all__ if name.islower() and not name.startswith("register")]
 _MODULES = {name: f"pmae.commands.{name}" for name in _COMMANDS} | {"Run": "pmae.results.run"}
 
 

@@ -5,14 +5,17 @@ draw are functions of the seed and the step, so those two numbers are their whol
 """
 
 import json
+import zlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
@@ -22,8 +25,16 @@ from pmae.files import check_version, write_bytes
 FORMAT_VERSION = 1
 
 
+def _checksum(tensors: Mapping[str, Tensor]) -> int:
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, checksum)
+    return checksum
+
+
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: dict[str, Any]) -> None:
     packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    header = header | {"checksum": _checksum(packed)}
     write_bytes(path, safetensors.torch.save(packed, {"pmae": json.dumps(header)}))
 
 
@@ -34,11 +45,24 @@ def read_tensors(path: Path, newest: int) -> tuple[dict[str, Tensor], dict[str, 
             header = json.loads((file.metadata() or {}).get("pmae", "{}"))
             check_version(path, header, newest)
             names = file.keys()
-            return {name: file.get_tensor(name).clone() for name in names}, header
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+        if "checksum" in header and header.pop("checksum") != _checksum(tensors):
+            raise ValueError("its checksum differs")
+        return tensors, header
     except (safetensors.SafetensorError, ValueError) as error:
         raise PmaeError(
             f"{path} is not a whole safetensors file ({error}). Restore or delete it."
         ) from error
+
+
+def cached_tensors(
+    path: Path, version: int, make: Callable[[], Mapping[str, Tensor]]
+) -> dict[str, Tensor]:
+    """The tensors in the cache's file `path`, which are made if it is absent or damaged."""
+    with suppress(PmaeError, OSError):
+        return read_tensors(path, version)[0]
+    write_tensors(path, make(), {"format_version": version})
+    return read_tensors(path, version)[0]
 
 
 def _named_weights(model: nn.Module, optimiser: Optimizer) -> list[str]:

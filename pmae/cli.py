@@ -1,8 +1,10 @@
 """The `pmae` command. Its flags are made from the settings, which also validate them."""
 
 import argparse
+import io
 import signal
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -10,11 +12,35 @@ import pmae
 from pmae.config import Config, FinetuneConfig, SegmentConfig, names_of_role
 from pmae.console import is_rank_zero, say
 from pmae.errors import PmaeError, explained, unknown
+from pmae.presets import PRESETS
 from pmae.results.summary import summary
 from pmae.settings import Rule, parse_pairs, rules
 
 READING = [name for name in names_of_role("data") if name != "dataset"]
 SCORING = ["dataset", *READING, *names_of_role("evaluation"), "device"]
+# The groups of `--help`, by the first setting of each.
+GROUPS = {
+    "preset": "the recipe, whose values are the defaults below",
+    "dataset": "reading the data",
+    "image_size": "preparing the images",
+    "masking": "masking",
+    "object_ratio": "object masking and its targets",
+    "patch_size": "the model",
+    "epochs": "training",
+    "pooling": "scoring",
+    "device": "the machine",
+}
+USAGE = {
+    "inspect": "NAME_OR_PATH",
+    "pretrain": "--dataset NAME_OR_PATH --out RUN",
+    "sweep": "--grid NAME=A,B --out FOLDER",
+    "evaluate": "RUN",
+    "finetune": "RUN",
+    "embed": "RUN NAME_OR_PATH --out FILE",
+    "export": "RUN --out FOLDER",
+    "segment": "NAME_OR_PATH --model X --out FILE",
+}
+GROUPS_OF_KIND = {FinetuneConfig: "fine-tuning", SegmentConfig: "segmenting"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -23,20 +49,31 @@ class Parser(argparse.ArgumentParser):
 
 
 def _add_settings(parser: argparse.ArgumentParser, kind: type, names: Sequence[str]) -> None:
+    """Each in its group, and with its default: for `Config`, that of the default preset."""
     known: Mapping[str, Rule] = rules(kind)
-    for name in names:
-        rule, flag = known[name], "--" + name.replace("_", "-")
-        if isinstance(getattr(kind, name), bool):
-            parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=rule.help)
+    groups: dict[str, Any] = {}
+    defaults, title = vars(kind) | (PRESETS[Config.preset] if kind is Config else {}), ""
+    for name, rule in known.items():
+        title = GROUPS.get(name, title) if kind is Config else GROUPS_OF_KIND[kind]
+        if name not in names:
+            continue
+        group = groups[title] = groups.get(title) or parser.add_argument_group(title)
+        flag, default = "--" + name.replace("_", "-"), defaults[name]
+        text = rule.help + (f" ({', '.join(rule.choices)})" if rule.choices else "")
+        if parser.get_default("of_run") and kind is Config and name not in ("device", "score_test"):
+            text += " [default: the run's]" if name != "micro_batch" else ""
+        elif default is not None:
+            text += f" [default: {str(default).lower()}]"
+        if isinstance(default, bool):
+            group.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
         else:
-            choices = f" ({', '.join(rule.choices)})" if rule.choices else ""
-            parser.add_argument(flag, metavar="X", help=rule.help + choices)
+            group.add_argument(flag, metavar="X", help=text)
 
 
 def build_parser() -> tuple[Parser, dict[str, Parser]]:
     parser = Parser(prog="pmae", description="Pre-train and probe small masked autoencoders.")
     parser.add_argument("--version", action="version", version=f"pmae {pmae.__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(dest="command", required=True, prog="pmae")
 
     def command(name: str, purpose: str, takes_run: bool = True) -> argparse.ArgumentParser:
         sub = commands.add_parser(
@@ -45,10 +82,17 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
             description=purpose,
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
+            usage=f"pmae {name} {USAGE[name]} [options]",
         )
         if takes_run:
+            sub.set_defaults(of_run=True)
             sub.add_argument("run", metavar="RUN", help="the folder that pretrain wrote")
         return sub
+
+    sub = command("inspect", "say and show how a data set would be read", False)
+    sub.add_argument("dataset", metavar="NAME_OR_PATH", help=rules(Config)["dataset"].help)
+    sub.add_argument("--out", metavar="FILE", help="a .png file; unset, one in the cache")
+    _add_settings(sub, Config, ["preset", *READING, "image_size"])
 
     sub = command("pretrain", "pre-train an encoder and probe it, or resume doing so", False)
     sub.add_argument("--out", required=True, metavar="RUN", help="the run's folder")
@@ -89,9 +133,9 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     sub.add_argument("dataset", metavar="NAME_OR_PATH", help=rules(Config)["dataset"].help)
     sub.add_argument("--out", required=True, metavar="FILE", help="a COCO .json file")
     sub.add_argument("--model", required=True, metavar="X", help=rules(SegmentConfig)["model"].help)
-    sub.add_argument("--overwrite", action="store_true", help="replace what is there")
+    sub.add_argument("--overwrite", action="store_true", help="replace other masks there")
     _add_settings(sub, SegmentConfig, [name for name in rules(SegmentConfig) if name != "model"])
-    _add_settings(sub, Config, ["limit", "image_size", "skip_bad", "device"])
+    _add_settings(sub, Config, ["limit", "image_size", "skip_bad", "layout", "device"])
     return parser, commands.choices
 
 
@@ -112,16 +156,22 @@ def _dispatch(command: str, arguments: dict[str, Any]) -> None:
             raise PmaeError(f"{len(result.failed)} of {len(result.trials)} runs failed.")
     elif command in ("evaluate", "finetune"):
         print(summary(getattr(pmae, command)(**arguments)))
+    elif command == "inspect":
+        print(pmae.inspect(**arguments))
     else:
         getattr(pmae, command)(**arguments)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no γ, or a class's name
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser, commands = build_parser()
     namespace, extra = parser.parse_known_args(argv)
     arguments = vars(namespace)
     command = arguments.pop("command")
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    arguments.pop("of_run", None)
+    in_main = threading.current_thread() is threading.main_thread()  # no other gets signals
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler) if in_main else None
     try:
         if extra:
             flags = [flag for a in commands[command]._actions for flag in a.option_strings]
@@ -136,5 +186,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"pmae {command}: stopped. The same command takes it up again.", file=sys.stderr)
         return 130
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        if previous is not None:
+            signal.signal(signal.SIGTERM, previous)
     return 0

@@ -19,6 +19,8 @@ EVALUATION_VERSION = 1
 STYLES = ("shape", "box", "mixed")
 POOLINGS = ("cls", "mean")
 RANDOM_RATIOS = (0.1, 0.9)
+# The settings that a record or a checkpoint of the first release does not have.
+ADDED = {"split_column", "layout", "no_data", "mask_background"}
 DEFAULT_GRID = 8  # patches a side, where their size is unset
 
 
@@ -34,13 +36,32 @@ class Config:
     preset: str = setting("quick", "the recipe", role="runtime", choices=tuple(PRESETS))
 
     dataset: str = setting("scenes", "a data set's name, an .npz file or a folder", role="data")
-    labels: str | None = setting(None, "a CSV table that labels a folder's files", role="data")
+    labels: str | None = setting(
+        None, "a CSV or .xlsx table that labels a folder's files", role="data"
+    )
     label_column: str | None = setting(
         None,
         "the table's column of labels, or several 0/1 columns with commas between",
         role="data",
     )
     file_column: str | None = setting(None, "the table's column of file names", role="data")
+    split_column: str | None = setting(
+        None, "the table's column of splits, or of flags such as is_valid", role="data"
+    )
+    layout: str = setting(
+        "auto",
+        "what the top folders are: classes, splits, or above the classes; flat ignores all folders",
+        role="data",
+        choices=("auto", "classes", "splits", "nested", "flat"),
+    )
+    no_data: float | None = setting(
+        None, "a pixel value that marks missing data, in files of over 8 bits", role="data"
+    )
+    mask_background: str | None = setting(
+        None,
+        "the values of a label image that are no object, as 2,3 or #ffffff; unset, 0",
+        role="data",
+    )
     masks: str | None = setting(
         None, "a COCO .json file, or a folder of label images named as the images", role="data"
     )
@@ -217,7 +238,7 @@ class Config:
         for name, value in values.items():
             object.__setattr__(self, name, value)
         _check_taken(given, values)
-        whole = len(given) == len(values)  # as from `as_dict` or a record
+        whole = given.keys() >= values.keys() - ADDED  # as from `as_dict` or a record
         object.__setattr__(self, "given", _fewest(values) if whole else given)
         self._check_together()
         self.objective.check(self)
@@ -241,6 +262,12 @@ class Config:
                     f"{prefix}width ({width}) must be a multiple of 4 and of "
                     f"{prefix}heads ({heads})."
                 )
+        if not re.fullmatch(
+            r"(?i)(\d+|#[\da-f]{6})([, ]+(\d+|#[\da-f]{6}))*", self.mask_background or "0"
+        ):
+            raise PmaeError(
+                f"mask_background must be as 2,3 or #ffffff, not {self.mask_background!r}."
+            )
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise PmaeError(f"device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
 
@@ -248,6 +275,13 @@ class Config:
     def objective(self) -> Any:
         """The subclass of `Objective` that `masking` names."""
         return objective_of(self.masking)
+
+    @property
+    def background(self) -> list[int]:
+        """`mask_background` as numbers. A grey is its level too, which a grey mask would have."""
+        words = (self.mask_background or "0").replace(",", " ").split()
+        values = [int(word[1:], 16) if word[0] == "#" else int(word) for word in words]
+        return values + [value & 255 for value in values if value % 0x010101 == 0]
 
     @property
     def hides_patches(self) -> bool:

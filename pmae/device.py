@@ -5,6 +5,8 @@ import functools
 import os
 import platform
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import torch
 
@@ -89,6 +91,18 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     if dtype == torch.float32:
         return torch.autocast(device.type, enabled=False)
     return torch.autocast(device.type, dtype)
+
+
+@contextmanager
+def default_modes() -> Iterator[None]:
+    """Undo a caller's `no_grad`, `inference_mode` and `autocast`. Each command starts with this."""
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False) if torch.is_autocast_enabled() else nullcontext(),
+    ):
+        yield
 
 
 def fused_attention_wins(device: torch.device, dtype: torch.dtype, tokens: int) -> bool:

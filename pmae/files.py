@@ -4,12 +4,15 @@ import hashlib
 import json
 import os
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from pmae.errors import PmaeError
+
+SCRATCH = re.compile(r"\..+\.\d+(-\d+)?\.partial")  # the name of a file that is being written
 
 
 def cache_folder() -> Path:
@@ -38,19 +41,20 @@ def raised(**versions: int) -> dict[str, Any]:
     return {"versions": later} if later else {}
 
 
+def scratch_for(path: Path, mark: str = "") -> Path:
+    """A hidden name beside `path`, which no other process or thread uses."""
+    return path.with_name(f".{path.name[:100]}{mark}.{os.getpid()}-{threading.get_ident()}.partial")
+
+
+def flush(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path, which takes the place of `path` once it is whole and on the disk."""
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+def write_errors(path: Path) -> Iterator[None]:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield scratch
-            with scratch.open("r+b") as file:
-                os.fsync(file.fileno())
-            scratch.replace(path)
-        finally:
-            scratch.unlink(missing_ok=True)
+        yield
     except OSError as error:
         raise PmaeError(
             f"Cannot write {path}: {error.strerror or error}. What was there is unchanged; "
@@ -58,16 +62,34 @@ def atomic(path: Path) -> Iterator[Path]:
         ) from error
 
 
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of `path` once it is whole and on the disk."""
+    scratch = scratch_for(path)
+    with write_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            flush(scratch)
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 
 
-def write_json(path: Path, value: Any) -> None:
+def json_bytes(value: Any) -> bytes:
     """Indented, but with each list of numbers on one line."""
     text = json.dumps(value, indent=1, allow_nan=False)
     text = re.sub(r"\[\n[-+.,\de\s]+\]", lambda match: json.dumps(json.loads(match[0])), text)
-    write_bytes(path, text.encode() + b"\n")
+    return text.encode() + b"\n"
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, json_bytes(value))
 
 
 def as_text_cell(cell: str) -> str:

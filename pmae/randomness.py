@@ -4,6 +4,7 @@ No generator carries state from one step to the next, so a resumed run draws wha
 one would have drawn.
 """
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
@@ -11,6 +12,8 @@ from enum import IntEnum
 import numpy as np
 import torch
 from torch import Tensor
+
+_GLOBAL_GENERATORS = threading.RLock()  # all threads share them
 
 
 class Stream(IntEnum):
@@ -63,7 +66,7 @@ def seeded(seed: int, stream: Stream, index: int = 0) -> Iterator[None]:
     """Seed torch's global generators, which layers draw from, and put them back afterwards."""
     # Touching a GPU's generator would start CUDA, which may not be wanted, or may not work.
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
-    with torch.random.fork_rng(devices=gpus):
+    with _GLOBAL_GENERATORS, torch.random.fork_rng(devices=gpus):
         key = derive_seed(seed, stream, index)
         torch.default_generator.manual_seed(key)
         if gpus:

@@ -74,7 +74,7 @@ MOVED = {
     "recipe": "pmae.config",
     "records": "pmae.results.records",
     "report": "pmae.results.report",
-    "run": "pmae.results.run",
+    "run": "pmae.results.run pmae.results.source",
     "segmenting": "pmae.commands.segment",
     "snapshots": "pmae.results.run",
     "store": "+.store",
@@ -142,6 +142,11 @@ KEPT: dict[str, dict[str, Any]] = {
     "pmae.data.decoding": {
         "ROWS_IN_A_CHUNK": 256,
         **{name: f"pmae.data.parallel:{name}" for name in ("FILES_IN_A_TASK", "R", "T", "WORKERS")},
+    },
+    "pmae.data.listing": {"list_folder": "pmae.data.layout:list_folder"},
+    "pmae.data.pixels": {
+        name: f"pmae.data.label_images:{name}"
+        for name in ("MOST_INSTANCES", "numbered", "read_mask")
     },
     "pmae.objectives.base": {"Noise": dict[str, Any], "Outcome": "pmae.objectives.base:Output"},
     "pmae.objectives.objects": {},

@@ -42,6 +42,8 @@ class Rule:
             return f"above {self.low:g}{below}"
         if self.high < math.inf:
             return f"from {self.low:.10g} to {self.high:.10g}"
+        if self.low == -math.inf:
+            return "that is finite"
         return f"of at least {self.low:g}"
 
 

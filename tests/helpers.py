@@ -71,6 +71,16 @@ def class_folders(root, classes=("cat", "dog"), each=10, seed=0, flat=False, **s
     return written
 
 
+def noise_files(root, names, size=16, seed=0):
+    rng = np.random.default_rng(seed)
+    for name in names:
+        put(root / name, rng.integers(256, size=(size, size, 3), dtype=np.uint8))
+
+
+def said(data):
+    return " ".join(data.notes)
+
+
 def load(dataset, **settings):
     return load_dataset(Config(dataset=dataset, **settings))
 

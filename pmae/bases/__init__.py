@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from torch import Tensor
 
 from pmae.bases.base import Basis
 from pmae.bases.kernel import Kernel
@@ -10,7 +11,7 @@ from pmae.bases.pca import PCA
 from pmae.bases.preimage import KernelPreimage
 from pmae.bases.rotation import RandomBasis
 from pmae.bases.separable import DCT, Wavelet
-from pmae.checkpoint import read_tensors, write_tensors
+from pmae.checkpoint import cached_tensors
 from pmae.config import Config
 from pmae.console import say
 from pmae.data.preprocessing import Subset
@@ -73,10 +74,10 @@ def obtain_basis(
     versions = raised(basis=version_of(kind)).values()
     key = digest([FORMAT_VERSION, images, sample.preprocessing.as_dict(), *options, *versions])
     path = cache_folder() / "bases" / f"{name}-{key}.safetensors"
-    if not path.exists():
+
+    def fit() -> dict[str, Tensor]:
         if len(sample) * math.prod(sample.shape) > WORTH_A_NOTE:
             say(f"Fitting a {name} basis to {len(sample):,} images. It is cached for later runs.")
-        fitted = kind.fit(sample, *options)
-        write_tensors(path, dict(fitted.named_buffers()), {"format_version": FORMAT_VERSION})
-    tensors, _ = read_tensors(path, FORMAT_VERSION)
-    return kind(sample.shape, tensors).to(sample.device)
+        return dict(kind.fit(sample, *options).named_buffers())
+
+    return kind(sample.shape, cached_tensors(path, FORMAT_VERSION, fit)).to(sample.device)

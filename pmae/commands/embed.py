@@ -1,8 +1,6 @@
 """`embed`: one vector for each image, with its name and label where those are known."""
 
 import csv
-import re
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +10,10 @@ from pmae.config import Config
 from pmae.console import say
 from pmae.data.imageset import SPLITS, UNLABELLED
 from pmae.data.preprocessing import Subset
-from pmae.device import pick_device
+from pmae.device import default_modes, pick_device
 from pmae.errors import PmaeError, unknown
-from pmae.files import as_text_cell, atomic
+from pmae.files import as_text_cell
+from pmae.outputs import check, writing
 from pmae.results.run import PathLike, Run
 from pmae.scoring.features import extract_features
 from pmae.scoring.scores import POOLING_WITHOUT_LABELS
@@ -51,20 +50,7 @@ def _write_npz(path: Path, arrays: Arrays) -> None:
 WRITERS = {".npz": _write_npz, ".csv": _write_csv}
 
 
-def _check_replaceable(out: Path) -> None:
-    """Earlier embeddings may be replaced, but never a data set or a table given by mistake."""
-    if not out.exists():
-        return
-    if zipfile.is_zipfile(out):
-        with zipfile.ZipFile(out) as archive:
-            ours = "embeddings.npy" in archive.namelist()
-    else:
-        with out.open("rb") as file:
-            ours = re.match(rb"(path,)?split,(label,)?e0,|\Z", file.read(100)) is not None
-    if not ours:
-        raise PmaeError(f"{out} exists and does not hold embeddings. Choose another file.")
-
-
+@default_modes()
 def embed(
     run: PathLike,
     dataset: PathLike,
@@ -83,7 +69,7 @@ def embed(
     if path and path.suffix.lower() not in WRITERS:
         raise PmaeError(f"out must end in .npz or .csv, which {path.name!r} does not.")
     if path:
-        _check_replaceable(path)
+        check(path, "embeddings")
     if split not in (None, *SPLITS):
         raise unknown("split", split, SPLITS)
     if batch_size is not None:
@@ -110,7 +96,7 @@ def embed(
     if data.labels is not None:
         arrays |= {"labels": data.labels[rows], "classes": np.array(data.classes)}
     if path:
-        with atomic(path) as scratch:
+        with writing(path.parent, [path.name], "embeddings") as (scratch,):
             WRITERS[path.suffix.lower()](scratch, arrays)
         say(f"Wrote {len(rows):,} vectors of {vectors.shape[1]} numbers to {path}.")
     return arrays

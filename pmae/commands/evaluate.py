@@ -8,8 +8,10 @@ import torch
 from pmae.config import Config
 from pmae.console import say
 from pmae.data import ImageSet
-from pmae.device import pick_device
+from pmae.data.describing import describe
+from pmae.device import default_modes, pick_device
 from pmae.errors import PmaeError
+from pmae.outputs import check
 from pmae.results.records import Record, environment, evaluation_key, write_record
 from pmae.results.run import PathLike, Run, read_snapshots
 from pmae.scoring.scores import score_encoder, why_no_probes
@@ -50,10 +52,13 @@ def labelled_data(run: Run, config: Config) -> ImageSet:
         raise PmaeError(
             f"Cannot score {data.name}: {reason}. Give --dataset with class folders, or --labels."
         )
-    say(f"Scoring on {data.name} the encoder that was pre-trained on {trained_on}.", *data.notes)
+    say(
+        f"Scoring on {data.name} the encoder that was pre-trained on {trained_on}.", *describe(data)
+    )
     return data
 
 
+@default_modes()
 def evaluate(run: PathLike, dataset: PathLike | None = None, **settings: Any) -> Record:
     """Fit the probes and the baselines, and return the record that `RUN/evaluations` keeps.
 
@@ -63,8 +68,8 @@ def evaluate(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
     run = Run(run)
     config = run.configure(dataset, **settings)
     data = labelled_data(run, config)
-    record = score_run(run, config, data)
-    path = run.evaluations_folder / f"{file_stem(data.name, record['keys']['evaluation'])}.json"
-    record = write_record(path, record)
+    key = evaluation_key(config, data.fingerprint)
+    check(path := run.evaluations_folder / f"{file_stem(data.name, key)}.json", "record")
+    record = write_record(path, score_run(run, config, data), run.folder)
     say(f"Wrote {path}.")
     return record

@@ -1,6 +1,5 @@
 """`export`: an encoder as a folder that plain timm loads, with its preprocessing and a card."""
 
-import json
 from pathlib import Path
 
 import safetensors.torch
@@ -8,12 +7,14 @@ import safetensors.torch
 from pmae.config import Config
 from pmae.console import say
 from pmae.data.preprocessing import Preprocessing
-from pmae.errors import PmaeError, some
-from pmae.files import write_bytes, write_json
+from pmae.errors import PmaeError
+from pmae.files import json_bytes
 from pmae.model import TIMM_POOLING, Encoder, encoder_arguments
+from pmae.outputs import check, writing
 from pmae.results.records import Record
 from pmae.results.run import PathLike, Run
 from pmae.results.summary import POOLING_NAMES, markdown_table, score_table, verdict, warnings
+from pmae.settings import parse_flag
 
 FORMAT_VERSION = 1
 ARCHITECTURE = "vit_tiny_patch16_224"  # any plain ViT would do: `model_args` sets its shape
@@ -110,6 +111,11 @@ def _card(record: Record, preprocessing: Preprocessing, pooling: str, classifies
     return CARD.format(**values)
 
 
+def _weights(encoder: Encoder) -> bytes:
+    weights = {name: weight.cpu().contiguous() for name, weight in encoder.state_dict().items()}
+    return safetensors.torch.save(weights, {"format": "pt"})
+
+
 def write_timm_folder(
     folder: Path,
     encoder: Encoder,
@@ -117,6 +123,7 @@ def write_timm_folder(
     preprocessing: Preprocessing,
     pooling: str,
     record: Record,
+    overwrite: bool | None = None,
 ) -> None:
     """An encoder with a classifier's head takes its label names from `record`."""
     channels, size, classes = preprocessing.channels, preprocessing.size, encoder.num_classes
@@ -145,18 +152,11 @@ def write_timm_folder(
             "levels": preprocessing.levels,
         },
     }
-    weights = {name: weight.cpu().contiguous() for name, weight in encoder.state_dict().items()}
     card = _card(record, preprocessing, pooling, classes > 0)
-    write_json(folder / "config.json", description)
-    write_bytes(folder / "model.safetensors", safetensors.torch.save(weights, {"format": "pt"}))
-    write_bytes(folder / "README.md", card.encode(errors="replace"))
-
-
-def _exported_keys(folder: Path) -> dict[str, str]:
-    try:
-        return dict(json.loads((folder / "config.json").read_bytes())["pmae"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
+    contents = _weights(encoder), json_bytes(description), card.encode(errors="replace")
+    with writing(folder, FILES, "model", overwrite) as scratches:
+        for scratch, content in zip(scratches, contents, strict=True):
+            scratch.write_bytes(content)
 
 
 def export(run: PathLike, out: PathLike, overwrite: bool = False) -> Path:
@@ -168,12 +168,18 @@ def export(run: PathLike, out: PathLike, overwrite: bool = False) -> Path:
             f"Cannot export {run.folder}: {reason}.\n"
             "Use 'pmae embed' with this run, or pre-train with --normalise channel."
         )
-    present = [name for name in FILES if (folder / name).exists()]
-    if present and not overwrite and not record["keys"].items() <= _exported_keys(folder).items():
+    overwrite, encoder, weights = (
+        parse_flag("overwrite", overwrite),
+        run.encoder(),
+        folder / FILES[0],
+    )
+    for name in FILES:
+        check(folder / name, "model", overwrite)
+    if weights.exists() and not overwrite and weights.read_bytes() != _weights(encoder):
         raise PmaeError(
-            f"{folder} holds {some(present)} of something else. Choose another folder, or replace "
-            "them with --overwrite."
+            f"{folder} holds another model. Choose another folder, or replace it with --overwrite."
         )
-    write_timm_folder(folder, run.encoder(), run.config, preprocessing, record["pooling"], record)
+    pooling = record["pooling"]
+    write_timm_folder(folder, encoder, run.config, preprocessing, pooling, record, overwrite)
     say(f'Wrote {folder}. Load it with timm.create_model("local-dir:{folder}", pretrained=True).')
     return folder

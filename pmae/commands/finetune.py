@@ -11,14 +11,15 @@ from torch import Tensor, nn
 
 from pmae.checkpoint import Checkpoint, write_checkpoint
 from pmae.commands.evaluate import file_stem, labelled_data, score_run
-from pmae.commands.export import why_not_timm, write_timm_folder
+from pmae.commands.export import FILES, why_not_timm, write_timm_folder
 from pmae.config import Config, FinetuneConfig
 from pmae.console import progress, say
 from pmae.data.batches import Batches, draw_boxes
 from pmae.data.preprocessing import Normaliser, Subset
-from pmae.device import autocast, compute_dtype, meets, pick_device, precision_name
+from pmae.device import autocast, compute_dtype, default_modes, meets, pick_device, precision_name
 from pmae.model import TIMM_POOLING, Encoder, pool
 from pmae.optim import Update, schedule
+from pmae.outputs import check
 from pmae.randomness import Draws, Stream, seeded
 from pmae.results.records import Record, evaluation_key, read_record, write_record
 from pmae.results.run import PathLike, Run, locked
@@ -174,6 +175,7 @@ def _folder(usual: Path, precision: str) -> Path:
     return usual if not apart.exists() and all(meets(p, precision) for p in found) else apart
 
 
+@default_modes()
 def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) -> Record:
     """Fine-tune on `dataset`, or on the run's own data, and return the record.
 
@@ -192,9 +194,11 @@ def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
     folder = _folder(run.finetune_folder / file_stem(data.name, key), config.precision)
     result = folder / f"result-{evaluation_key(config, data.fingerprint)}.json"
     with locked(folder):
-        if result.exists():
+        if result.exists() and read_record(result)["data"]["classes"] == list(data.classes):
             say(f"{result} is finished.")
             return read_record(result)
+        for name, kind in {CHECKPOINT: "tensors", **dict.fromkeys(FILES, "model")}.items():
+            check(folder / name, kind)
         used = data.limited(config.limit)
         samples = labelled_samples(used, run.preprocessing, device, config.score_test)
         tuner = FineTuner(run, config, recipe, samples.pop("train")[0], **passes)
@@ -213,6 +217,6 @@ def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
             say(f"The classifier is not written as a timm model: {reason}.")
         else:
             write_timm_folder(folder, tuner.best, config, run.preprocessing, POOLING, record)
-        record = write_record(result, record)
+        record = write_record(result, record, folder)
     say(f"Wrote {folder}.")
     return record

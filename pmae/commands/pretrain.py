@@ -12,16 +12,20 @@ from pmae.checkpoint import Checkpoint
 from pmae.config import Config
 from pmae.console import say
 from pmae.data import ImageSet, Shape, load_dataset
+from pmae.data.describing import describe
 from pmae.data.preprocessing import Preprocessing, Subset
-from pmae.device import meets, pick_device, precision_name
+from pmae.device import default_modes, meets, pick_device, precision_name
 from pmae.distributed import SINGLE_PROCESS, World
 from pmae.errors import PmaeError, plural, some
 from pmae.objectives.vqgan import OF_TOKENIZER
+from pmae.outputs import check, remove, state
 from pmae.results.importing import open_start
 from pmae.results.pictures import make_pictures, write_pictures
 from pmae.results.records import environment, record_keys, write_record
-from pmae.results.run import PathLike, Run, locked, read_snapshots, source_of
+from pmae.results.run import PathLike, Run, locked, read_snapshots
+from pmae.results.source import source_of
 from pmae.scoring.scores import score_encoder
+from pmae.settings import parse_flag
 from pmae.training.loop import Clock, check_tensorboard, describe_training, train
 from pmae.training.step import Trainer
 
@@ -72,6 +76,12 @@ def _inherit(config: Config, earlier: Run) -> Config:
     return config.replace(**theirs)
 
 
+def _are_trimaps(data: ImageSet, rows: np.ndarray) -> bool:
+    assert data.masks is not None
+    whole = all(mask.all() or not mask.any() for mask in map(data.masks.__getitem__, rows))
+    return whole and data.most_objects in (2, 3)
+
+
 def plan(config: Config, download: bool = True) -> Plan:
     """Read the data and refuse what cannot work, before anything is written to a run."""
     pick_device(config.device)
@@ -94,6 +104,11 @@ def plan(config: Config, download: bool = True) -> Plan:
             f"Object masking needs masks, and no training image of {config.dataset} has an object "
             f"in one.\nMake them with: pmae segment {shlex.quote(config.dataset)} --model "
             "facebook/sam2.1-hiera-tiny --out masks.json, and then add --masks masks.json."
+        )
+    if config.objective.needs_masks and not config.mask_background and _are_trimaps(data, rows):
+        raise PmaeError(
+            "No mask has any background (0), so all of each image would count as objects. Name "
+            "its values, as --mask-background 2,3 for a trimap, or confirm --mask-background 0."
         )
     return Plan(config.resolve(data.size, len(data.splits["train"])), data, earlier)
 
@@ -143,12 +158,7 @@ def _check_spread(planned: Plan, world: World) -> None:
 
 
 def _describe_data(data: ImageSet, needs_masks: bool) -> list[str]:
-    counts = ", ".join(
-        f"{len(rows):,} {split}{' (cut from train)' if split in data.cut else ''}"
-        for split, rows in data.splits.items()
-    )
-    shape = f"{data.size} px, {plural(data.channels, 'channel')}"
-    lines = [f"{data.name}: {counts}; {len(data.classes)} classes; {shape}.", *data.notes]
+    lines = describe(data)
     if needs_masks and data.masks is not None:
         bare = sum(not data.masks[row].any() for row in data.splits["train"])
         if bare:
@@ -181,6 +191,14 @@ def _start(run: Run, planned: Plan) -> Start:
     return Start(planned.keys, Preprocessing.fit(used, planned.config.normalise))
 
 
+def _as_stored(planned: Plan, stored: Preprocessing) -> Plan:
+    """`planned` on a run's own scale and channels, which a file in no split may have changed."""
+    if (planned.data.levels, planned.data.channels) == (stored.levels, stored.channels):
+        return planned
+    shape = dataclasses.replace(stored.shape, fixed=True)
+    return dataclasses.replace(planned, data=load_dataset(planned.config, shape))
+
+
 def _prepare(planned: Plan, start: Start, world: World) -> tuple[Trainer, Subset]:
     """A trainer in the state that `start` describes, and its training images."""
     config, used = planned.config, planned.data.limited(planned.config.limit)
@@ -198,6 +216,7 @@ def _prepare(planned: Plan, start: Start, world: World) -> tuple[Trainer, Subset
 
 def _complete(run: Run, planned: Plan, start: Start, world: World) -> None:
     """Train from the start or from the checkpoint, then score."""
+    planned = _as_stored(planned, start.preprocessing)
     config, data = planned.config, planned.data
     trainer, sample = _prepare(planned, start, world)
     clock = Clock(**start.checkpoint.header["clock"]) if start.checkpoint else Clock()
@@ -210,7 +229,9 @@ def _complete(run: Run, planned: Plan, start: Start, world: World) -> None:
     header = {
         "precision": precision,
         "source": source_of(config),
+        "folder": str(run.folder.absolute()),
         "data": data.fingerprint,
+        "images": data.images_fingerprint,
         "preprocessing": start.preprocessing.as_dict(),
     }
     train(trainer, run, identity | header, clock)
@@ -223,7 +244,7 @@ def _complete(run: Run, planned: Plan, start: Start, world: World) -> None:
     record["objective"] = trainer.objective.describe(sample.held_out(MEASURED_IMAGES))
     machine = environment(sample.device, trainer.dtype)
     machine |= {"precision": precision, "processes": world.size}
-    write_record(run.result_path, record | {"environment": machine})
+    write_record(run.result_path, record | {"environment": machine}, run.folder)
 
 
 def _follow(planned: Plan, world: World) -> None:
@@ -238,9 +259,14 @@ def _follow(planned: Plan, world: World) -> None:
             f"Process {world.rank} has other images or settings than process 0. Give every "
             "machine the same data and the same command."
         )
-    trainer, _ = _prepare(planned, start, world)
+    trainer, _ = _prepare(_as_stored(planned, start.preprocessing), start, world)
     while trainer.step < trainer.steps:
         trainer.train_step()
+
+
+def _check_places(run: Run, overwrite: bool) -> None:
+    for path, kind in run.places():
+        check(path, kind, overwrite)
 
 
 def _claim(run: Run, planned: Plan, overwrite: bool, held: ExitStack) -> Start | None:
@@ -249,10 +275,18 @@ def _claim(run: Run, planned: Plan, overwrite: bool, held: ExitStack) -> Start |
         raise PmaeError(
             f"init_from and out are both {run.folder}. Give the new run its own folder."
         )
+    if state(run.checkpoint_path, "tensors") != "ours":  # refuse before the lock leaves a file
+        _check_places(run, overwrite)
     held.enter_context(locked(run.folder))
     if overwrite and not _interrupted(run, planned):
+        _check_places(run, overwrite)
         run.clear()
     _check_same(run, planned)
+    if run.finished and run.result["data"]["classes"] != list(planned.data.classes):
+        say("The classes have new names, so the run is scored again.")
+        remove([(run.result_path, "record"), (run.report_path, "report")])
+    if not run.finished:
+        _check_places(run, overwrite)
     return None if run.finished else _start(run, planned)
 
 
@@ -282,10 +316,12 @@ def execute(
         if report and not run.report_path.exists():
             from pmae.results.report import write_report
 
-            write_report(run, planned.data, pick_device(planned.config.device))
+            data = _as_stored(planned, run.preprocessing).data
+            write_report(run, data, pick_device(planned.config.device))
     return run
 
 
+@default_modes()
 def pretrain(
     dataset: PathLike | Config = "scenes",
     *,
@@ -300,7 +336,7 @@ def pretrain(
     processes share each batch, and all but the first return once the last step is taken.
     """
     config = dataset if isinstance(dataset, Config) else Config(dataset=dataset)
-    world = World.from_environment()
+    overwrite, world = parse_flag("overwrite", overwrite), World.from_environment()
     with world.in_turn():
         planned = plan(config.replace(**settings))
     _check_spread(planned, world)

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,12 +18,13 @@ from pmae.data import load_dataset, locate
 from pmae.data.coco import array_names
 from pmae.data.pixels import read_for_display
 from pmae.data.preprocessing import unit_chunks
-from pmae.device import pick_device
+from pmae.device import default_modes, pick_device
 from pmae.errors import PmaeError, plural
 from pmae.files import absolute, check_version, write_bytes
+from pmae.outputs import check, write
 from pmae.results.pictures import displayable
 from pmae.results.run import PathLike, exclusive
-from pmae.settings import parse_settings, rules
+from pmae.settings import parse_flag, parse_settings, rules
 
 FORMAT_VERSION = 1
 SAM_SIDE = 1024
@@ -151,7 +153,10 @@ def _finished(out: Path, info: dict[str, Any]) -> dict[str, Found]:
 def _resumed(journal: Path, info: dict[str, Any], overwrite: bool) -> dict[str, Found]:
     """The journal has `info`, and then a line for each image. A kill may cut the last one short."""
     lines = journal.read_bytes().split(b"\n")[:-1] if journal.exists() else []
-    parsed = [json.loads(line) for line in lines]
+    parsed = []
+    with suppress(ValueError):  # what follows a damaged line is segmented again
+        for line in lines:
+            parsed.append(json.loads(line))
     if parsed and not overwrite:
         _check_same(journal, parsed[0], info)
     return {found["file_name"]: found for found in parsed[1:]} if parsed[:1] == [info] else {}
@@ -161,6 +166,7 @@ def _line(value: dict[str, Any]) -> bytes:
     return json.dumps(value).encode() + b"\n"
 
 
+@default_modes()
 def segment(
     dataset: PathLike, *, model: PathLike, out: PathLike, overwrite: bool = False, **settings: Any
 ) -> Path:
@@ -176,6 +182,9 @@ def segment(
         raise PmaeError(f"out must be a .json file, and not {path}.")
     about = {"description": "Model-labelled by pmae segment", "format_version": FORMAT_VERSION}
     info, journal = about | vars(chosen), path.with_name(f"{path.name}.unfinished")
+    overwrite = parse_flag("overwrite", overwrite)
+    check(path, "masks", overwrite)
+    check(journal, "masks")
     sources = _sources(config)
     with exclusive(path.with_name(f".{path.name}.lock"), path):
         earlier = _finished(path, info) if path.exists() and not overwrite else {}
@@ -196,7 +205,7 @@ def segment(
                     done[name] |= {"digest": sources[name].digest, "annotations": segmenter(image)}
                     file.write(_line(done[name]))
                     bar.update()
-        write_bytes(path, _line(_as_coco(info, done)))
+        write(path, _line(_as_coco(info, done)), "masks", overwrite)
         journal.unlink(missing_ok=True)
     counts = [len(found["annotations"]) for found in done.values()]
     say(

@@ -15,7 +15,8 @@ from pmae.config import Config
 from pmae.console import say
 from pmae.device import meets
 from pmae.errors import PmaeError, unknown
-from pmae.files import as_text_cell, digest, write_bytes
+from pmae.files import as_text_cell, digest
+from pmae.outputs import check, write
 from pmae.results.records import Record
 from pmae.results.run import PathLike, Run
 from pmae.results.summary import aligned
@@ -131,6 +132,7 @@ def sweep(
         Job(Config(**{"score_test": False} | fixed | values), folder / _folder_name(values))
         for values in combinations
     ]
+    check(folder / "sweep.csv", "sweep")
     due = [job for job in jobs if not _finished(job)]
     say(f"{len(jobs)} runs in {folder}, of which {len(jobs) - len(due)} are finished.")
     errors = run_jobs(due, executor, folder / "logs", slurm or {})
@@ -142,5 +144,5 @@ def sweep(
     )
     text = io.StringIO()
     csv.writer(text).writerows(map(as_text_cell, row) for row in result.rows())
-    write_bytes(folder / "sweep.csv", text.getvalue().encode(errors="replace"))
+    write(folder / "sweep.csv", text.getvalue().encode(errors="replace"), "sweep")
     return result

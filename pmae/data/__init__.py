@@ -7,11 +7,12 @@ import numpy as np
 
 from pmae.config import Config
 from pmae.data import named
-from pmae.data.arrays import from_arrays, read_npz
+from pmae.data.arrays import from_arrays, notes_on_keys, read_npz
 from pmae.data.coco import array_names
 from pmae.data.folder import read_folder
 from pmae.data.imageset import ImageSet
-from pmae.data.masks import from_coco
+from pmae.data.label_images import without
+from pmae.data.masks import read_coco
 from pmae.data.resize import Shape
 from pmae.errors import MissingDataError, PmaeError, unknown
 from pmae.files import absolute, data_folder
@@ -47,7 +48,10 @@ def locate(dataset: str) -> Path | None:
 def _read_arrays(config: Config, path: Path | None, shape: Shape, download: bool) -> ImageSet:
     name = config.dataset
     if path:
-        return from_arrays(path.stem, read_npz(path), shape, str(path))
+        arrays, notes = read_npz(path), notes_on_keys(path)
+        for key in arrays if config.mask_background else ():
+            arrays[key] = without(arrays[key], config.background) if "masks" in key else arrays[key]
+        return from_arrays(path.stem, arrays, shape, str(path)).with_notes(*notes)
     if name in SYNTHETIC:
         from pmae.data import grids, scenes
 
@@ -78,7 +82,8 @@ def _read(config: Config, shape: Shape, download: bool, with_masks: bool) -> Ima
     if not (masks and with_masks):
         return data
     names = data.paths or array_names(data.digests)
-    return dataclasses.replace(data, masks=np.array(from_coco([masks], names, None, data.size)))
+    found, notes = read_coco([masks], names, None, data.size, config.skip_bad)
+    return dataclasses.replace(data, masks=np.array(found)).with_notes(*notes)
 
 
 def load_dataset(
@@ -90,4 +95,4 @@ def load_dataset(
     it is `with_masks`, their files are not read.
     """
     shape = shape or Shape(config.image_size, config.size_step)
-    return _read(config, shape, download, with_masks).with_all_splits()
+    return _read(config, shape, download, with_masks).with_scorable_splits().with_all_splits()

@@ -8,26 +8,42 @@ from pathlib import Path
 import numpy as np
 from torchvision.transforms import InterpolationMode
 
-from pmae.data.imageset import SPLITS, ImageSet, pixel_digest
-from pmae.data.pixels import numbered
-from pmae.data.resize import Shape, fit_arrays, with_channels
+from pmae.data.imageset import SPLITS, UNLABELLED, ImageSet, pixel_digest
+from pmae.data.label_images import MOST_INSTANCES, TOO_MANY, background_notes, numbered
+from pmae.data.listing import SPLIT_NAMES
+from pmae.data.resize import MOST_CHANNELS, Shape, fit_arrays, with_channels
 from pmae.errors import PmaeError, some
 
-MOST_CHANNELS = 16
 FEW_OBJECTS = 16  # higher numbers, such as 255, are replaced: a step's work grows with the highest
 KEYS = {"classes"} | {f"{s}_{part}" for s in SPLITS for part in ("images", "labels", "masks")}
+
+
+def _usual(key: str) -> str:
+    """`valid_images` is `val_images`."""
+    split, bar, part = key.lower().partition("_")
+    return SPLIT_NAMES.get(split, split) + bar + part
+
+
+def notes_on_keys(path: Path) -> list[str]:
+    with zipfile.ZipFile(path) as file:
+        keys = [name.removesuffix(".npy") for name in file.namelist()]
+    unread = [key for key in keys if _usual(key) not in KEYS]
+    return [f"Arrays that are not read: {some(unread)}."] if unread else []
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:
     """The arrays of the layout that an .npz file holds."""
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
-            if not any(f"{split}_images" in file for split in SPLITS):
+            keys = {_usual(key): key for key in file if _usual(key) in KEYS}
+            if twice := [key for key in file if keys.get(_usual(key), key) != key]:
+                raise PmaeError(f"{path} has {twice[0]} and {keys[_usual(twice[0])]}. Keep one.")
+            if not any(f"{split}_images" in keys for split in SPLITS):
                 raise PmaeError(
                     f"{path} has no 'train_images'; its keys are {some(file.files) or 'none'}. "
                     "Save train_images and train_labels, and the same for val and test if any."
                 )
-            return {key: file[key] for key in file if key in KEYS}
+            return {usual: file[key] for usual, key in keys.items()}
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise PmaeError(
             f"{path} is cut short or is not an .npz file ({error}). Copy or download it again."
@@ -52,6 +68,15 @@ def _checked_images(where: str, images: np.ndarray) -> np.ndarray:
     return shaped
 
 
+def _text(source: str, values: np.ndarray) -> np.ndarray:
+    try:
+        return np.char.decode(values, "utf-8") if values.dtype.kind == "S" else values
+    except UnicodeDecodeError:
+        raise PmaeError(
+            f"{source} has labels of bytes that are not UTF-8. Save them as text."
+        ) from None
+
+
 def _labels(
     source: str, arrays: Mapping[str, np.ndarray], counts: dict[str, int]
 ) -> tuple[np.ndarray | None, tuple[str, ...]]:
@@ -68,15 +93,24 @@ def _labels(
                 f"{source}: {split}_labels has shape {list(part.shape)} for {count} images. "
                 "Give one row for each image."
             )
-        parts.append(part.reshape(count, -1))
+        parts.append(_text(source, part).reshape(count, -1))
     if len({part.shape[1] for part in parts}) > 1:
         raise PmaeError(f"{source}: the splits' labels differ in their number of columns.")
     values = np.concatenate(parts)
     if values.dtype.kind in "fb":
         if not (np.isfinite(values) & (values == values.astype(float).round())).all():
-            raise PmaeError(f"{source}: labels must be whole numbers or text, with none missing.")
+            raise PmaeError(
+                f"{source}: labels must be whole numbers or text, and -1 where there is none."
+            )
         values = values.astype(np.int64)
-    names = tuple(np.asarray(arrays.get("classes", ())).astype(str).ravel().tolist())
+    names = tuple(_text(source, np.asarray(arrays.get("classes", ()))).astype(str).ravel().tolist())
+    known = np.ones(len(values), bool)
+    # Among classes such as -1 and 1, or -2 to 2, it is one like any other.
+    if values.dtype.kind == "i" and values.min() == -1 and set(np.unique(values)) != {-1, 1}:
+        known = (values != -1).any(axis=1)
+    if not known.any():
+        return None, ()
+    values = values[known]
     if values.shape[1] > 1:
         if not np.isin(values, (0, 1)).all():
             raise PmaeError(f"{source}: labels with several columns must all be 0 or 1.")
@@ -91,7 +125,9 @@ def _labels(
         raise PmaeError(
             f"{source}: 'classes' has {len(names)} names for {len(found)} classes. Give one each."
         )
-    return labels.astype(np.int64), names
+    every = np.full((len(known), *labels.shape[1:]), UNLABELLED, np.int64)
+    every[known] = labels
+    return every, names
 
 
 def _masks(
@@ -102,21 +138,21 @@ def _masks(
     parts = []
     for split, part in images.items():
         masks = arrays.get(f"{split}_masks", np.zeros(part.shape[:3], np.uint8))
-        if masks.shape not in (part.shape[:3], (*part.shape[:3], 1)):
+        count, height, width = part.shape[:3]
+        times = max(1, masks.shape[1] // height) if masks.ndim > 1 else 1
+        fitting = count, times * height, times * width
+        if masks.shape not in (fitting, (*fitting, 1)):
             raise PmaeError(
                 f"{source}: {split}_masks has shape {list(masks.shape)}, and its images need "
-                f"{list(part.shape[:3])}."
+                f"{list(part.shape[:3])} or a whole multiple of that size."
             )
         small = masks.dtype in (np.uint8, np.bool_)
-        masks = masks.reshape(*part.shape[:3], 1).astype(np.uint8 if small else np.int32)
+        masks = masks.reshape(*fitting, 1).astype(np.uint8 if small else np.int32)
         parts.append(fit_arrays(masks, side, InterpolationMode.NEAREST)[..., 0])
     masks = np.concatenate(parts)
     if masks.min() >= 0 and masks.max() <= FEW_OBJECTS:
         return masks.astype(np.uint8, copy=False)
-    try:
-        return np.stack([numbered(mask) for mask in masks])
-    except ValueError as error:
-        raise PmaeError(f"{source}: a mask {error}. Keep each image's largest objects.") from error
+    return np.stack([numbered(mask) for mask in masks])
 
 
 def from_arrays(
@@ -139,7 +175,15 @@ def from_arrays(
     masks = _masks(source, arrays, images, side)
     fitted = [with_channels(source, fit_arrays(part, side), channels) for part in images.values()]
     rows = np.split(np.arange(sum(counts.values())), np.cumsum(list(counts.values()))[:-1])
-    resized = f"Resized from {width}×{height} to {side}×{side} px."
+    notes = []
+    if (height, width) != (side, side):
+        square = "" if height == width else ", keeping the central square"
+        notes.append(f"Resized from {width}×{height} to {side}×{side} px{square}.")
+    if labels is not None and (labels == UNLABELLED).any():
+        notes.append("The label -1 means that an image has none.")
+    if masks is not None:
+        notes += background_notes(masks)
+        notes += [f"Some masks may {TOO_MANY}."] if masks.max() == MOST_INSTANCES else []
     return ImageSet(
         name=name,
         images=np.concatenate(fitted),
@@ -148,5 +192,5 @@ def from_arrays(
         labels=labels,
         classes=classes,
         masks=masks,
-        notes=() if (height, width) == (side, side) else (resized,),
+        notes=tuple(notes),
     )

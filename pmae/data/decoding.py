@@ -1,24 +1,25 @@
 """Many image files, decoded in parallel and once, into a memory-mapped cache at the target size."""
 
-import json
 import os
 import statistics
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from pmae.cache import has_rows, read_value, tidy, write_rows, write_value
 from pmae.data.parallel import in_parallel
 from pmae.data.pixels import TOO_LARGE, Header, read_header, read_image
 from pmae.data.resize import Shape, with_channels
-from pmae.errors import PmaeError
-from pmae.files import atomic, cache_folder, digest, read_json, write_bytes
+from pmae.errors import PmaeError, by_cause, plural, some
+from pmae.files import cache_folder, digest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BYTES_TO_CHECK = 8000  # a smaller file hardly has too many pixels, and decoding would still notice
+USUAL_WHITES = (255, 1023, 4095, 16383, 65535)
+Levels = tuple[float, float]
 
 
 @dataclass
@@ -29,23 +30,20 @@ class Index:
     digests: list[int]
     sizes: list[tuple[int, int]]
     deep: list[bool]
-    levels: tuple[float, float] | None  # from 0, or the lowest value if below, to the highest
+    levels: Levels | None  # from 0, or the lowest value if below, to the highest
     grey: bool
-    stacks: int  # TIFF files with several pages
+    stacks: int  # files with several pages
     problems: dict[str, str]
     format_version: int = FORMAT_VERSION
+    # Each deep file's lowest value, its 2nd and 98th percentiles, and its highest.
+    ranges: dict[str, list[float]] = field(default_factory=dict)
+    remarks: dict[str, list[str]] = field(default_factory=dict)  # and the files that each is about
 
 
 def _refuse(root: Path, problems: dict[str, str], remedy: str) -> PmaeError:
-    listed = "; ".join(f"{path} ({reason})" for path, reason in problems.items())
-    return PmaeError(f"Cannot read {len(problems):,} of the files in {root}: {listed}.\n{remedy}")
-
-
-def write_rows(path: Path, parts: Iterable[np.ndarray]) -> None:
-    # Plain writes: filling a mapped file would crash, and not raise, when the disk is full.
-    with atomic(path) as scratch, scratch.open("wb") as file:
-        for part in parts:
-            file.write(part.tobytes())
+    return PmaeError(
+        f"Cannot read {len(problems):,} of the files in {root}: {by_cause(problems)}.\n{remedy}"
+    )
 
 
 def _refuse_large(root: Path, paths: list[str]) -> None:
@@ -55,12 +53,12 @@ def _refuse_large(root: Path, paths: list[str]) -> None:
         raise _refuse(root, problems, "Shrink or tile them, or leave them out with --skip-bad.")
 
 
-def _decode(root: Path, paths: list[str], side: int, target: Path) -> Index:
+def _decode(root: Path, paths: list[str], side: int, no_data: float | None, target: Path) -> Index:
     """Write the pixels of every readable file to `target`, each with its own channels and type."""
     index, top = Index([], [], [], [], None, True, 0, {}), f"{root}{os.sep}"
 
     def rows() -> Iterator[np.ndarray]:
-        decoded = in_parallel(lambda path: read_image(top + path, side), paths, "Decoding")
+        decoded = in_parallel(lambda path: read_image(top + path, side, no_data), paths, "Decoding")
         for path, image in zip(paths, decoded, strict=True):
             if isinstance(image, str):
                 index.problems[path] = image
@@ -71,9 +69,13 @@ def _decode(root: Path, paths: list[str], side: int, target: Path) -> Index:
             index.deep.append(image.levels is not None)
             index.stacks += image.pages > 1
             index.grey = index.grey and bool((image.pixels == image.pixels[..., :1]).all())
+            for remark in image.remarks:
+                index.remarks.setdefault(remark, []).append(path)
             if image.levels:
                 low, high = index.levels or (0.0, 0.0)
                 index.levels = min(low, image.levels[0]), max(high, image.levels[1])
+                usual = np.percentile(image.pixels, [2, 98]).tolist()
+                index.ranges[path] = [image.levels[0], *usual, image.levels[1]]
             yield image.pixels
 
     write_rows(target, rows())
@@ -95,11 +97,17 @@ def _own_side(root: Path, by_size: Sequence[tuple[object, str]]) -> int:
     return statistics.median_low([h.shorter_side for h in headers if isinstance(h, Header)] or [1])
 
 
+def _own_levels(low: float, high: float) -> Levels:
+    """For a deep image where a run has no scale: the least usual one that holds it."""
+    return min(low, 0), next((white for white in (1, *USUAL_WHITES) if high <= white), high)
+
+
 def _converted(
-    raw: Path, index: Index, side: int, channels: int, levels: tuple[float, float] | None
+    raw: Path, index: Index, side: int, channels: int, levels: Levels | None
 ) -> np.ndarray:
     """The cached rows with `channels`, and with deep values brought from `levels` to 0..255."""
-    shape, dtype = (len(index.digests), side, side, channels), np.float32 if levels else np.uint8
+    shape = len(index.digests), side, side, channels
+    dtype, ranges = np.float32 if index.ranges else np.uint8, iter(index.ranges.values())
 
     def rows() -> Iterator[np.ndarray]:
         with raw.open("rb") as file:
@@ -107,47 +115,111 @@ def _converted(
                 kind = np.dtype(np.float32 if deep else np.uint8)
                 row = np.frombuffer(file.read(side * side * own * kind.itemsize), kind)
                 row = row.reshape(1, side, side, own).astype(dtype)
-                if deep and levels:
-                    row = (row - levels[0]) * (255 / (levels[1] - levels[0] or 1))
+                if deep:
+                    low, high = levels or _own_levels(*next(ranges)[::3])
+                    row = (row - low) * (255 / (high - low or 1))
+                row = row if own in (1, 3) else row[..., :channels]
                 yield with_channels("The folder", row, channels)
 
-    if not levels and set(index.channels) == {channels}:
+    if not index.ranges and set(index.channels) == {channels}:
         return np.memmap(raw, dtype, "r", shape=shape)
-    if not (path := raw.with_stem(f"{raw.stem}-{digest([channels, levels])}")).exists():
+    if not has_rows(path := raw.with_stem(f"{raw.stem}-{digest([channels, levels])}")):
         write_rows(path, rows())
     return np.memmap(path, dtype, "r", shape=shape)
 
 
-def tidy(folder: Path, key: str) -> None:
-    """Delete the copies of a folder's earlier contents, and what killed processes left."""
-    for path in folder.iterdir():
-        with suppress(OSError):
-            being_written = path.suffix == ".partial" and time.time() - path.stat().st_mtime < 60
-            if not (path.name.startswith(key) or being_written):
-                path.unlink()
+def _channels(root: Path, paths: list[str], index: Index, wanted: int | None) -> int:
+    """Grey and colour may be mixed. Any other number of channels must be every file's."""
+    if set(index.channels) <= {1, 3} and wanted in (None, 1, 3):
+        return wanted or (1 if index.grey else 3)
+    having = defaultdict(list)
+    for path, count in zip(paths, index.channels, strict=True):
+        having[count].append(path)
+    if wanted in (1, 3) and 2 not in having:
+        return wanted
+    if len(having) > 1 or wanted not in (None, *having):
+        found = "; ".join(f"{plural(n, 'channel')} in {some(having[n], 2)}" for n in sorted(having))
+        needed = f"the run needs {wanted}" if wanted else "all must have the same"
+        raise PmaeError(f"The files in {root} have {found}, and {needed}. Convert or move some.")
+    return index.channels[0]
+
+
+def _cached_index(root: Path, listed: Path, pixels: Path, side: int) -> Index | None:
+    """None unless the cache is whole, and what could not be read then still cannot."""
+    if (stored := read_value(listed)) is None or not has_rows(pixels):
+        return None
+    again = in_parallel(
+        lambda path: read_image(root / path, side), [*stored["problems"]], "Checking"
+    )
+    failures = sum(isinstance(image, str) for image in again)
+    return Index(**stored) if failures == len(stored["problems"]) else None
 
 
 def decode_files(
-    root: Path, paths: list[str], shape: Shape, skip_bad: bool
-) -> tuple[np.ndarray, Index, tuple[float, float] | None]:
+    root: Path, paths: list[str], shape: Shape, skip_bad: bool, no_data: float | None = None
+) -> tuple[np.ndarray, Index, Levels | None]:
     """The mapped images [N, S, S, C], what decoding found, and the levels that were applied."""
     stamps = [stamp(f"{root}{os.sep}{path}") for path in paths]
     side = shape.side(shape.size or _own_side(root, sorted(zip(stamps, paths, strict=True))))
     shape.check(len(paths), shape.channels or 1, side)
     folder = cache_folder() / "images" / f"{digest(str(root))}-{side}"
-    key = digest([FORMAT_VERSION, paths, stamps])
+    key = digest([FORMAT_VERSION, paths, stamps, no_data])
     pixels, listed = folder / f"{key}.bin", folder / f"{key}.json"
-    if not (listed.exists() and pixels.exists()):
+    if not (index := _cached_index(root, listed, pixels, side)):
         if not skip_bad:
             sized = zip(paths, stamps, strict=True)
             _refuse_large(root, [path for path, (size, *_) in sized if size >= BYTES_TO_CHECK])
-        write_bytes(listed, json.dumps(vars(_decode(root, paths, side, pixels))).encode())
+        index = _decode(root, paths, side, no_data, pixels)
+        for converted in folder.glob(f"{key}-*.bin"):
+            converted.unlink(missing_ok=True)
+        write_value(listed, vars(index))
         tidy(folder, key)
-    index = Index(**read_json(listed, FORMAT_VERSION))
     if not index.digests:
         raise _refuse(root, index.problems, "No image is left. Replace them.")
     if index.problems and not skip_bad:
         raise _refuse(root, index.problems, "Replace them, or leave them out with --skip-bad.")
-    channels = shape.channels or (1 if index.grey else 3)
-    levels = (shape.levels or (index.levels[0], index.levels[1])) if index.levels else None
+    kept = [path for path in paths if path not in index.problems]
+    channels, levels = _channels(root, kept, index, shape.channels), shape.levels
+    if index.levels and not (levels or shape.fixed):
+        levels = index.levels[0], index.levels[1]
+    levels = levels if index.levels else None
     return _converted(pixels, index, side, channels, levels), index, levels
+
+
+def pixel_notes(index: Index, shape: Shape, images: np.ndarray, levels: Levels | None) -> list[str]:
+    """What was done to the files' pixels, and what is odd about them."""
+    side, channels, notes = images.shape[1], images.shape[3], []
+    if index.problems:
+        notes.append(f"Left out {len(index.problems):,} unreadable: {by_cause(index.problems)}.")
+    if any(tuple(size) != (side, side) for size in index.sizes):
+        notes.append(f"Resized to {side} px on the shorter side, keeping the central square.")
+    if max(index.channels) > 3 and max(index.channels) > channels:
+        notes.append(
+            f"Of {max(index.channels)} channels the first {channels} are read, as the run has."
+        )
+    elif channels == 1 and not index.grey:
+        notes.append("Colour images were made grey, as the run's images were.")
+    remarks = dict(index.remarks)
+    if levels:
+        source = "the run's scale" if shape.levels else "this folder's own range"
+        notes.append(f"Values of over 8 bits span {levels[0]:g} to {levels[1]:g}: {source}.")
+        low, high = levels
+        if shape.levels:
+            reach, remark = (high - low) / 2, "have values far outside the run's scale"
+        else:
+            _, low, high, _ = np.median(list(index.ranges.values()), axis=0)
+            reach = 8 * (high - low) or np.inf
+            remark = (
+                f"have values far outside the usual {low:g} to {high:g}, which flatten the others "
+                "(if a value means no data, give it as --no-data)"
+            )
+        far = [p for p, r in index.ranges.items() if r[0] < low - reach or r[3] > high + reach]
+        remarks |= {remark: far} if far else {}
+    elif index.ranges:
+        notes.append(
+            f"The run saw 8-bit images, so each of {plural(len(index.ranges), 'deeper file')} is "
+            "scaled from the least usual depth that holds its values."
+        )
+    for remark, paths in remarks.items():
+        notes.append(f"Files that {remark} ({len(paths):,}): {some(paths)}.")
+    return notes

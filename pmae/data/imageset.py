@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from pmae.errors import some
+
 SPLITS = ("train", "val", "test")
 HELD_OUT_SHARE = 0.1
 UNLABELLED = -1
@@ -72,6 +74,11 @@ class ImageSet:
             whole.update(f"{split}:{len(rows)}".encode() + self._identities(rows).tobytes())
         return whole.hexdigest()[:16]
 
+    @property
+    def images_fingerprint(self) -> str:
+        """Identifies the images, whatever their labels and splits."""
+        return hashlib.sha256(np.sort(self.digests).astype("<u8").tobytes()).hexdigest()[:16]
+
     @cached_property
     def masks_fingerprint(self) -> str | None:
         """Identifies the training images' masks, or is None if they show no object."""
@@ -100,6 +107,33 @@ class ImageSet:
 
     def with_notes(self, *notes: str) -> "ImageSet":
         return dataclasses.replace(self, notes=self.notes + notes)
+
+    def with_scorable_splits(self) -> "ImageSet":
+        """In a labelled set, val and test keep only what a classifier of train can be scored on."""
+        splits, notes = dict(self.splits), []
+        for split in SPLITS[1:] if self.labels is not None else ():
+            splits[split] = self.labelled(split)
+            if self.multilabel or self.labels is None or not len(self.labelled("train")):
+                continue
+            own = np.unique(self.labels[splits[split]])
+            if new := [self.classes[k] for k in np.setdiff1d(own, self.labels[splits["train"]])]:
+                outcome = "so they can only be answered wrongly"
+                if len(new) == len(own):
+                    splits[split], outcome = splits[split][:0], "and no other, so it is not scored"
+                notes.append(
+                    f"The {split} split has classes that train lacks, {outcome}: {some(new)}."
+                )
+        outside = np.setdiff1d(np.arange(len(self.images)), np.concatenate([*splits.values()]))
+        if len(outside):
+            names = f": {some([self.paths[row] for row in outside])}" if self.paths else ""
+            notes.append(
+                f"{len(outside):,} images are in no split, and can only be embedded{names}."
+            )
+        if self.labels is not None and (bare := len(splits["train"]) - len(self.labelled("train"))):
+            notes.append(
+                f"{bare:,} training images have no label. They pre-train, and are not probed."
+            )
+        return dataclasses.replace(self, splits=splits).with_notes(*notes) if notes else self
 
     def with_all_splits(self) -> "ImageSet":
         """Cut each missing split from train: a tenth of each class, chosen by digest.

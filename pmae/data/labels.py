@@ -4,12 +4,14 @@ import re
 from pathlib import Path
 
 from pmae.data.listing import SPLIT_NAMES, Listing
-from pmae.data.table import FileFinder, Table, read_table
+from pmae.data.table import LABEL_TITLES, NUMBER, FileFinder, Table, read_table
 from pmae.errors import PmaeError, some
 
-LABEL_TITLES = {"label", "labels", "class", "category", "diagnosis", "dx", "target"}
 SPLIT_TITLES = {"split", "subset"}
+SPLIT_FLAG = re.compile(r"(?i)is[_ ]?(train|val|valid|test)")
 FLAGS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True, "": False}
+LISTED = re.compile(r"""\[((\s*('[^']*'|"[^"]*"|\d+)\s*,?)*)\]""")  # as Python prints a list
+MOST_GRADES = 10  # of numbers with decimals, more are measurements
 Labels = tuple[str, ...] | None
 
 
@@ -18,28 +20,77 @@ def _tidy(cell: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", " ".join(cell.split()))
 
 
-def _label_columns(table: Table, wanted: str | None, split: int | None) -> list[int]:
+def _values(table: Table, column: int) -> set[str]:
+    return {_tidy(cell) for cell in {cells[column] for _, cells in table.rows}} - {""}
+
+
+def _split_column(table: Table, wanted: str | None, label_column: str | None) -> int | None:
+    """The one that is titled so, or that holds the names of splits."""
+    if wanted:
+        return table.column(wanted, "split_column")
+    found = []
+    for column, title in enumerate(map(str.casefold, table.header)):
+        if title in SPLIT_TITLES:
+            return column
+        if column != table.file_column and title not in (
+            *LABEL_TITLES,
+            (label_column or "").casefold(),
+        ):
+            values = {cells[column].lower() for _, cells in table.rows} - {""}
+            splits = {SPLIT_NAMES[value] for value in values if value in SPLIT_NAMES}
+            if len(splits) > 1 or (splits and values <= SPLIT_NAMES.keys() - {"valid"}):
+                found.append(column)
+    if len(found) > 1:
+        titles = some([repr(table.header[column]) for column in found])
+        raise PmaeError(f"{table.path}: {titles} each hold splits. Pick one with --split-column.")
+    return found[0] if found else None
+
+
+def _row_split(table: Table, line: int, cell: str, column: int) -> str:
+    flag, word = SPLIT_FLAG.fullmatch(table.header[column]), _tidy(cell).lower()
+    if flag and word in FLAGS:
+        named = SPLIT_NAMES[flag[1].lower()]
+        return named if FLAGS[word] else "test" if named == "train" else "train"
+    if word not in SPLIT_NAMES:
+        raise PmaeError(f"{table.path}, line {line}: the split {cell!r} is not train, val or test.")
+    return SPLIT_NAMES[word]
+
+
+def _label_columns(table: Table, wanted: str | None, taken: set[int | None]) -> list[int]:
     """One column of labels, or several of flags."""
     if wanted:
         names = [wanted] if wanted in table.header else wanted.split(",")
         return [table.column(name, "label_column") for name in names]
-    others = [
+    free = [
         column
         for column, title in enumerate(table.header)
-        if column not in (table.file_column, split)
-        and title
-        and any(cells[column] for _, cells in table.rows)
+        if column not in taken and title and not re.fullmatch(r"Unnamed: \d+", title)
     ]
-    titled = [column for column in others if table.header[column].casefold() in LABEL_TITLES]
-    if len(titled) == 1:
-        return titled
-    flags = all(_tidy(cells[c]).lower() in FLAGS for _, cells in table.rows for c in others)
-    if len(others) == 1 or (others and flags):
+    titled = [column for column in free if table.header[column].casefold() in LABEL_TITLES]
+    others = [column for column in free if any(cells[column] for _, cells in table.rows)]
+    if len(filled := [column for column in titled if column in others]) == 1:
+        return filled
+    if titled and not filled:
+        raise PmaeError(
+            f"{table.path}: the column {table.header[titled[0]]!r} is empty. Fill it in, or pick "
+            "another with --label-column."
+        )
+    if marks := [table.header[c] for c in others if SPLIT_FLAG.fullmatch(table.header[c])]:
+        raise PmaeError(
+            f"{table.path}: {marks[0]!r} may be a label, or mark a split. Say which, with "
+            "--label-column or --split-column."
+        )
+    odd = {c: sorted(v for v in _values(table, c) if v.lower() not in FLAGS) for c in others}
+    if len(others) == 1 or (others and not any(odd.values())):
         return others
     if not others:
         raise PmaeError(f"{table.path} has file names and no labels. Add a column of labels.")
     titles = some([repr(table.header[column]) for column in others], 20)
-    raise PmaeError(f"{table.path}: which of {titles} is the label? Pick one with --label-column.")
+    words = sorted({word for found in odd.values() for word in found})
+    flags = f" As flags they would need 0 or 1 in place of {words[0]!r}." if len(words) == 1 else ""
+    raise PmaeError(
+        f"{table.path}: which of {titles} is the label? Pick one with --label-column.{flags}"
+    )
 
 
 def _row_labels(table: Table, line: int, cells: list[str], columns: list[int]) -> Labels:
@@ -49,13 +100,45 @@ def _row_labels(table: Table, line: int, cells: list[str], columns: list[int]) -
             "quotes, or take out the line break."
         )
     values = [_tidy(cells[column]) for column in columns]
-    if not any(values):
+    if not any(values) or (len(values) > 1 and set(values) == {"-1"}):
         return None
     if len(columns) == 1:
+        if listed := LISTED.fullmatch(values[0]):
+            items = re.findall(r"""'[^']*'|"[^"]*"|\d+""", listed[1])
+            return tuple(sorted({item.strip("'\"") for item in items}))
         return tuple(sorted({name.strip() for name in values[0].split("|")} - {""})) or None
     if odd := [value for value in values if value.lower() not in FLAGS]:
         raise PmaeError(f"{table.path}, line {line}: {odd[0]!r} is not a flag. Write 0 or 1.")
     return tuple(table.header[c] for c, v in zip(columns, values, strict=True) if FLAGS[v.lower()])
+
+
+def _as_classes(table: Table, title: str, labels: dict[int, Labels]) -> list[str]:
+    """Refuse measurements, take -1 for no label, and return notes on what else is in doubt."""
+    names, notes = sorted({name for found in set(labels.values()) for name in found or ()}), []
+    numbers = [name for name in names if re.fullmatch(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?", name, re.I)]
+    decimals = [name for name in numbers if not name.lstrip("-+").isdecimal()]
+    if len(decimals) > min(MOST_GRADES, max(2, len(labels) // 2)):
+        raise PmaeError(
+            f"{table.path}: {title} holds measurements such as {decimals[0]}, and pmae needs "
+            "classes. Put them in bins, or pick another column with --label-column."
+        )
+    # Among classes such as -1 and 1, or -2 to 2, it is one like any other.
+    if [name for name in numbers if name[0] == "-"] == ["-1"] and names != ["-1", "1"]:
+        labels |= {row: None for row, found in labels.items() if found == ("-1",)}
+        notes.append("The label -1 means that an image has none.")
+    known = set(names)
+    parts = {name: set(re.split(r"[ ,;/+]+", name)) for name in names}
+    if joined := [name for name in names if len(parts[name]) > 1 and parts[name] <= known]:
+        notes.append(
+            f"Some classes look like combinations of others: {some(list(map(repr, joined)))}. "
+            "Write a|b if an image has several labels."
+        )
+    absent = {"nan", "n/a", "#n/a", "null", "?", "-"} | ({"na", "none"} if numbers else set())
+    if odd := [name for name in names if name.lower() in absent]:
+        notes.append(f"{odd[0]!r} is read as a class. Empty its cells if it means no label.")
+    if len(names) > max(20, len(labels) / 2):
+        notes.append(f"Most classes have one image, so {title} may hold numbers or names.")
+    return notes
 
 
 def _too_many_cells(table: Table, line: int) -> PmaeError:
@@ -77,15 +160,20 @@ def _check_spelling(table: Table, labels: dict[int, Labels]) -> None:
 
 
 def apply_table(
-    listing: Listing, path: Path, file_column: str | None, label_column: str | None
+    listing: Listing,
+    path: Path,
+    file_column: str | None,
+    label_column: str | None,
+    split_column: str | None = None,
 ) -> None:
     """Replace the labels that the folders gave with the table's, and report what is unmatched."""
     find = FileFinder(listing.paths)
     table = read_table(path, find, file_column)
-    split = next((c for c, t in enumerate(table.header) if t.casefold() in SPLIT_TITLES), None)
-    columns = _label_columns(table, label_column, split)
+    split = _split_column(table, split_column, label_column)
+    columns = _label_columns(table, label_column, {table.file_column, split})
     width = 1 + max(table.file_column, *(c for c, title in enumerate(table.header) if title))
     labels: dict[int, Labels] = {}
+    splits: dict[int, str] = {}
     absent = []
     read: dict[tuple[str, ...], Labels] = {}  # a table has few distinct labels
     for line, cells in table.rows:
@@ -111,12 +199,15 @@ def apply_table(
                 "row for each file; several labels go in one cell as a|b."
             )
         if split is not None and cells[split]:
-            if cells[split].lower() not in SPLIT_NAMES:
-                raise PmaeError(
-                    f"{path}, line {line}: the split {cells[split]!r} is not train, val or test."
-                )
-            listing.splits[files[0]] = SPLIT_NAMES[cells[split].lower()]
+            listing.splits[files[0]] = named = _row_split(table, line, cells[split], split)
+            if splits.setdefault(files[0], named) != named:
+                raise PmaeError(f"{path}, line {line}: {name!r} is in two splits. Keep one row.")
+    if not labels:
+        title = table.header[table.file_column]
+        raise PmaeError(f"{path}: {title!r} names no file of the folder, with {some(absent, 3)}.")
     _check_spelling(table, labels)
+    used = some([repr(table.header[column]) for column in columns])
+    doubts = _as_classes(table, used, labels) if len(columns) == 1 else []
 
     listing.labels = [labels.get(row) for row in range(len(listing.paths))]
     known = [names for names in listing.labels if names is not None]
@@ -124,8 +215,20 @@ def apply_table(
         titles = [table.header[column] for column in columns]
         found = sorted({name for names in known for name in names})
         listing.multilabel = tuple(titles if len(columns) > 1 else found)
-    used = some([repr(table.header[column]) for column in columns])
-    listing.notes.append(f"Labels for {len(known):,} files come from column {used} of {path.name}.")
+    bare = all(NUMBER.fullmatch(cells[table.file_column]) for _, cells in table.rows[:100])
+    said = (
+        f"Labels for {len(known):,} files come from column {used} of {path.name}, and the files "
+        f"from {'the bare numbers in ' if bare else ''}column "
+        f"{table.header[table.file_column] or str(table.file_column + 1)!r}."
+    )
+    if split is not None:
+        said += f" The splits of {len(splits):,} come from column {table.header[split]!r}."
+    unused = [
+        t for c, t in enumerate(table.header) if t and c not in (table.file_column, split, *columns)
+    ]
+    if unused:
+        said += f" Not used: {some(list(map(repr, unused)))}."
+    listing.notes += [f"{said} {table.remark}".strip(), *doubts]
     if absent:
         listing.notes.append(f"Names in the table with no file ({len(absent):,}): {some(absent)}.")
     if unlisted := [name for row, name in enumerate(listing.paths) if row not in labels]:

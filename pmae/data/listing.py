@@ -1,4 +1,4 @@
-"""Which files of a folder are images, and what their places say about split and class."""
+"""Which files of a folder are images."""
 
 import os
 import unicodedata
@@ -36,7 +36,7 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def find_images(root: Path) -> tuple[list[str], list[str]]:
+def find_images(root: Path, with_masks: bool = False) -> tuple[list[str], list[str]]:
     """The sorted paths of the images below `root`, and of the files and folders passed over."""
 
     def refuse(error: OSError) -> None:
@@ -51,7 +51,7 @@ def find_images(root: Path) -> tuple[list[str], list[str]]:
             loops = (here / name).is_symlink() and any(
                 (here / name).samefile(above) for above in (here, *here.parents)
             )
-            annotates = name == "masks" and "images" in subfolders
+            annotates = not with_masks and name == "masks" and "images" in subfolders
             if name.startswith(".") or name in CLUTTER or loops or annotates:
                 subfolders.remove(name)
                 skipped.append(f"{prefix}{name}/")
@@ -80,21 +80,9 @@ def wrapper_depth(paths: list[str]) -> int:
     return depth
 
 
-def _tiny_imagenet_labels(listing: Listing, root: Path, base: Path) -> None:
-    """Tiny ImageNet keeps val and test in `images/` folders, and val's labels in a file."""
-    annotations = base / "val" / "val_annotations.txt"
-    if not annotations.exists():
-        return
-    rows = [line.split() for line in annotations.read_text("utf-8-sig").splitlines()]
-    labels = {base / "val" / "images" / row[0]: (row[1],) for row in rows if len(row) > 1}
-    for index, (path, split) in enumerate(zip(listing.paths, listing.splits, strict=True)):
-        if split != "train" and listing.labels[index] == ("images",):
-            listing.labels[index] = labels.get(root / path)
-
-
-def list_folder(root: Path, *leave_out: Path | None) -> Listing:
-    """Read the layout `[SPLIT/][CLASS/]…/FILE`, but for the images below `leave_out`."""
-    paths, skipped = find_images(root)
+def find_files(root: Path, *leave_out: Path | None) -> tuple[list[str], list[str], list[str]]:
+    """The images and masks but for those below `leave_out`, the other files, and notes on those."""
+    paths, skipped = find_images(root, with_masks=True)
     for folder in filter(None, leave_out):
         paths, skipped = (
             [path for path in found if not (root / path).is_relative_to(folder)]
@@ -102,21 +90,6 @@ def list_folder(root: Path, *leave_out: Path | None) -> Listing:
         )
     notes = [_skipped_note(skipped)] if skipped else []
     if not paths:
-        raise PmaeError(
-            " ".join(
-                [f"{root} holds no image.", *notes, "Give PNG, JPEG, TIFF, BMP or WebP files."]
-            )
-        )
-    depth = wrapper_depth(paths)
-    places = [path.split("/")[depth:-1] for path in paths]
-    tops = {SPLIT_NAMES.get(place[0].lower()) for place in places if place}
-    # Without `train`, a folder named `valid` beside one named `invalid` is a class.
-    if "train" in tops or (tops and None not in tops):
-        splits = [SPLIT_NAMES.get(place[0].lower()) if place else None for place in places]
-        places = [place[1:] if split else [] for place, split in zip(places, splits, strict=True)]
-    else:
-        splits = ["train"] * len(paths)
-    labels = [(composed(place[0]),) if place else None for place in places]
-    listing = Listing(paths, splits, list(labels), notes=notes)
-    _tiny_imagenet_labels(listing, root, root.joinpath(*paths[0].split("/")[:depth]))
-    return listing
+        remedy = "Give PNG, JPEG, TIFF, BMP or WebP files."
+        raise PmaeError(" ".join([f"{root} holds no image.", *notes, remedy]))
+    return paths, skipped, notes

@@ -1,24 +1,26 @@
 """Instance masks at the model's size, from label images or COCO files, made once and cached."""
 
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from pmae.cache import has_rows, read_value, tidy, write_rows, write_value
 from pmae.data import coco
-from pmae.data.decoding import stamp, tidy, write_rows
-from pmae.data.listing import composed, find_images, wrapper_depth
+from pmae.data.decoding import stamp
+from pmae.data.label_images import background_notes, read_objects
+from pmae.data.listing import find_images
+from pmae.data.mask_files import pair
 from pmae.data.parallel import in_parallel
-from pmae.data.pixels import read_mask
-from pmae.errors import PmaeError, some
+from pmae.errors import PmaeError, by_cause, some
 from pmae.files import cache_folder, digest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Size = tuple[int, int]
-Readers = dict[int, Callable[[], np.ndarray]]  # for the rows that have a mask
+Readers = dict[int, Callable[[], tuple[np.ndarray, set[str]]]]  # for the rows that have a mask
+Noted = tuple[np.ndarray, list[str]]  # mapped masks [N, S, S], and what the user should know
 
 
 def _cached(
@@ -27,66 +29,102 @@ def _cached(
     what: object,
     side: int,
     find: Callable[[], Readers],
-) -> np.ndarray:
-    """Mapped masks [N, S, S] for the images `names`. They depend on `files` and on `what`."""
-    where = os.path.commonpath(files)
+    skip_bad: bool,
+) -> Noted:
+    """The masks of the images `names`. They depend on `files` and on `what`."""
+    where, problems = os.path.commonpath(files), {}
+    remarks: dict[str, list[str]] = {}
 
     def rows() -> Iterator[np.ndarray]:
-        readers, blank, problems = find(), np.zeros((side, side), np.uint8), []
-        read = in_parallel(lambda row: readers.get(row, blank.copy)(), range(len(names)), "Masks")
-        for name, mask in zip(names, read, strict=True):
-            if isinstance(mask, str):
-                problems.append(f"{name} ({mask})")
-            else:
-                yield mask
-        if problems:
+        readers, blank = find(), np.zeros((side, side), np.uint8)
+        read = in_parallel(
+            lambda row: readers[row]() if row in readers else (blank, ()),
+            range(len(names)),
+            "Masks",
+        )
+        for name, found in zip(names, read, strict=True):
+            if isinstance(found, str):
+                problems[name], found = found, (blank, ())
+            for remark in found[1]:
+                remarks.setdefault(remark, []).append(name)
+            yield found[0]
+        if problems and not skip_bad:
             raise PmaeError(
-                f"Cannot use {len(problems):,} of the masks in {where}: {some(problems, 20)}.\n"
-                "Save each at the size of its image as that is shown, after any EXIF rotation."
+                f"Cannot use {len(problems):,} of the masks in {where}: {by_cause(problems)}.\n"
+                "Correct them, or do without them by --skip-bad."
             )
 
     folder = cache_folder() / "masks" / f"{digest(where)}-{side}"
     key = digest([FORMAT_VERSION, names, what, [(str(file), stamp(file)) for file in files]])
-    if not (path := folder / f"{key}.bin").exists():
+    path, noted = folder / f"{key}.bin", folder / f"{key}.json"
+    if (notes := read_value(noted)) is None or not has_rows(path):
         write_rows(path, rows())
+        notes = [f"Masks that {r} ({len(m):,}): {some(m)}." for r, m in sorted(remarks.items())]
+        if problems:  # this is not kept, so that they are tried again
+            notes.append(f"Left out {len(problems):,} unusable masks: {by_cause(problems)}.")
+        else:
+            write_value(noted, notes)
         tidy(folder, key)
-    return np.memmap(path, np.uint8, "r", shape=(len(names), side, side))
+    return np.memmap(path, np.uint8, "r", shape=(len(names), side, side)), notes
+
+
+def read_label_images(
+    files: Mapping[str, list[Path]],
+    paths: Sequence[str],
+    sizes: Sequence[Size],
+    side: int,
+    background: Collection[int] = (0,),
+    skip_bad: bool = False,
+) -> Noted:
+    """The objects in the `files` of each image. One that has none gets no instances."""
+    readers: Readers = {
+        row: partial(read_objects, files[path], side, sizes[row], background)
+        for row, path in enumerate(paths)
+        if path in files
+    }
+    every = [file for group in files.values() for file in group]
+    top = Path(os.path.commonpath([file.parent for file in every]))
+    shown = [files[p][0].relative_to(top).as_posix() if p in files else p for p in paths]
+    what = [sizes, sorted(background)]
+    masks, notes = _cached(every, shown, what, side, lambda: readers, skip_bad)
+    return masks, notes + background_notes(masks)
+
+
+def read_coco(
+    files: Sequence[Path],
+    names: Sequence[str],
+    sizes: Sequence[Size] | None,
+    side: int,
+    skip_bad: bool = False,
+) -> Noted:
+    """The objects that `files` give each of the images `names`, whose `sizes` they must have."""
+
+    def draw(row: int, entry: coco.Entry) -> tuple[np.ndarray, set[str]]:
+        return coco.draw(entry, side, sizes[row] if sizes else None), set()
+
+    def find() -> Readers:
+        return {row: partial(draw, row, entry) for row, entry in coco.match(files, names).items()}
+
+    masks, notes = _cached(files, names, sizes, side, find, skip_bad)
+    listed = some([f"{file.parent.name}/{file.name}" for file in files])
+    return masks, [f"Masks come from {listed}.", *notes]
 
 
 def from_label_images(
     folder: Path, paths: Sequence[str], sizes: Sequence[Size], side: int
 ) -> np.ndarray:
-    """Each image's label image. One that has none gets no instances."""
-
-    def names(files: Sequence[str]) -> list[str]:
-        depth = wrapper_depth(list(files))
-        return [composed(os.path.splitext(file.split("/", depth)[-1])[0]) for file in files]
-
-    files, _ = find_images(folder)
-    by_name = dict(zip(names(files), files, strict=True))
-    by_name = {re.sub("_(mask|segmentation)$", "", k): v for k, v in by_name.items()} | by_name
-    found = {row: by_name[name] for row, name in enumerate(names(paths)) if name in by_name}
-    if not found:
+    """`read_label_images` for the files of one folder."""
+    files: dict[str, list[Path]] = {}
+    for mask, image in pair(find_images(folder)[0], paths).items():
+        files.setdefault(image, []).append(folder / mask)
+    if not files:
         raise PmaeError(
-            f"No file in {folder} is named as an image is. Name each mask as its image, or give "
-            "the images' own folder as the dataset."
+            f"No file in {folder} is named as an image is. Name each mask as its image."
         )
-    readers: Readers = {
-        row: partial(read_mask, folder / file, side, sizes[row]) for row, file in found.items()
-    }
-    shown = [found.get(row, path) for row, path in enumerate(paths)]
-    return _cached([folder / f for f in found.values()], shown, sizes, side, lambda: readers)
+    return read_label_images(files, paths, sizes, side)[0]
 
 
 def from_coco(
     files: Sequence[Path], names: Sequence[str], sizes: Sequence[Size] | None, side: int
 ) -> np.ndarray:
-    """The objects that `files` give each of the images `names`, whose `sizes` they must have."""
-
-    def find() -> Readers:
-        return {
-            row: partial(coco.draw, entry, side, sizes[row] if sizes else None)
-            for row, entry in coco.match(files, names).items()
-        }
-
-    return _cached(files, names, sizes, side, find)
+    return read_coco(files, names, sizes, side)[0]

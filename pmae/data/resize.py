@@ -14,6 +14,8 @@ from pmae.console import counted
 from pmae.errors import PmaeError
 
 LARGEST_DEFAULT_SIZE = 64
+MOST_CHANNELS = 16
+MOST_PIXELS = 80_000_000
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -28,6 +30,7 @@ class Shape:
     # Called with (images, channels, side) as soon as they are roughly known, so that
     # a size that cannot work is refused before the images are brought to it.
     check: Callable[[int, int, int], None] = lambda images, channels, side: None
+    fixed: bool = False  # the levels are a run's even if unset, and never follow the other images
 
     def side(self, own: int) -> int:
         """The side for data whose own is `own`: whole steps, and at least two of them."""
@@ -45,10 +48,21 @@ def fit(
     return resized if width == height else resized.crop((left, top, left + side, top + side))
 
 
+def fit_planes(
+    image: np.ndarray, side: int, mode: InterpolationMode = InterpolationMode.BICUBIC
+) -> np.ndarray:
+    """`fit` for an image [H, W, C], with any number of channels."""
+    if image.shape[2] == 3 and image.dtype == np.uint8:
+        return np.asarray(fit(Image.fromarray(image), side, mode))
+    return np.dstack(
+        [np.asarray(fit(Image.fromarray(plane), side, mode)) for plane in image.transpose(2, 0, 1)]
+    )
+
+
 def fit_arrays(
     images: np.ndarray, side: int, mode: InterpolationMode = InterpolationMode.BICUBIC
 ) -> np.ndarray:
-    """`fit` for images [N, H, W, C], with any number of channels."""
+    """`fit` for images [N, H, W, C]."""
     if images.shape[1:3] == (side, side):
         return images
     channels = images.shape[3]
@@ -56,8 +70,7 @@ def fit_arrays(
 
     def fill(start: int) -> None:
         for image, out in zip(images[start : start + 256], fitted[start:], strict=False):
-            for plane in [slice(None)] if channels == 3 else range(channels):
-                out[..., plane] = np.asarray(fit(Image.fromarray(image[..., plane]), side, mode))
+            out[:] = fit_planes(image, side, mode)
 
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         tasks = [pool.submit(fill, start) for start in range(0, len(images), 256)]

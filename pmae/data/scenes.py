@@ -7,6 +7,7 @@ are random, so no pixel's value tells the label.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -144,14 +145,15 @@ def cached_set(
     if size > LARGEST_SIZE:
         raise PmaeError(f"{name} has no image_size {size}. Use 32 or 64, or up to {LARGEST_SIZE}.")
     path = cache_folder() / f"{name}-{size}-v{VERSION}.npz"
-    if not path.exists():
-        arrays = {"classes": np.array(list(SHAPES))}
-        for seed, (part, count) in enumerate(COUNTS.items()):
-            arrays |= {f"{part}_{k}": v for k, v in split(count, size, seed).items()}
-        with atomic(path) as scratch, scratch.open("wb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
-    with np.load(path) as file:
-        return dict(file)
+    # A zip file has checksums, and NumPy raises many kinds of error for a damaged one.
+    with suppress(Exception), path.open("rb") as stream, np.load(stream) as stored:
+        return dict(stored)
+    arrays = {"classes": np.array(list(SHAPES))}
+    for seed, (part, count) in enumerate(COUNTS.items()):
+        arrays |= {f"{part}_{k}": v for k, v in split(count, size, seed).items()}
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+    return arrays
 
 
 def scenes(size: int) -> dict[str, np.ndarray]:

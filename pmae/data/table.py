@@ -1,4 +1,4 @@
-"""A CSV table about a folder's files, as spreadsheets save it.
+"""A CSV or .xlsx table about a folder's files, as spreadsheets save it.
 
 The files themselves settle the table's form: the separator and the column of names are those
 under which the most files are found.
@@ -8,8 +8,12 @@ import csv
 import io
 import os
 import re
+import warnings
+import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import charset_normalizer
 
@@ -19,6 +23,9 @@ from pmae.errors import PmaeError, some, unknown
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write
 SEPARATORS = ",;\t"
 FILE_TITLE = r"(?i)file|image|name|path|id$"
+ROW_NUMBER_TITLE = r"(?i)|unnamed: ?\d+|index|idx|level_0|row|#|no?\.?|nr\.?|\.\.\.1|x"
+LABEL_TITLES = {"label", "labels", "class", "category", "diagnosis", "dx", "target"}
+WORKBOOKS = (".xlsx", ".xlsm")
 NUMBER = re.compile(r"0*(\d+)(\.0+)?")
 MOST_BYTES = 200 * 10**6
 Row = tuple[int, list[str]]  # a line number, and its cells
@@ -75,7 +82,8 @@ class FileFinder:
         for count in range(min(len(parts), self._deepest), 0, -1):
             if found := self._matching("/".join(parts[-count:]), count, count < len(parts)):
                 return found
-        return []
+        stem, suffix = os.path.splitext(cell)  # the images may have been converted since
+        return self(stem) if suffix.lower() in SUFFIXES else []
 
 
 @dataclass
@@ -84,24 +92,59 @@ class Table:
     header: list[str]  # the columns' names, or their numbers where the table has no header
     rows: list[Row]
     file_column: int
+    remark: str = ""
 
     def column(self, name: str, setting: str) -> int:
-        """The column with this name, in any case."""
-        folded = [title.casefold() for title in self.header]
+        """The column with this name, in any case. One with no name has its number."""
+        folded = [title.casefold() or str(n) for n, title in enumerate(self.header, 1)]
+        if folded.count(name.strip().casefold()) > 1:
+            raise PmaeError(f"{self.path} has several columns titled {name!r}. Rename one.")
         if name.strip().casefold() not in folded:
             raise PmaeError(f"{self.path}: {unknown(setting, name, filter(None, self.header))}")
         return folded.index(name.strip().casefold())
 
 
-def _read_text(path: Path) -> str:
-    if not path.is_file():
-        raise PmaeError(f"labels: {path.absolute()} is not a file. Give the path of a CSV table.")
-    if path.stat().st_size > MOST_BYTES:
-        raise PmaeError(f"{path} is over {MOST_BYTES // 10**6} MB. Keep the columns that matter.")
+def _read_text(path: Path) -> tuple[str, str]:
+    """The text, and what is to be said of its encoding."""
     text = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1).best()
     if text is None or "\0" in str(text):
-        raise PmaeError(f"{path} is not text that pmae reads. Save it as 'CSV UTF-8'.")
-    return composed(str(text)).lstrip("\ufeff")
+        raise PmaeError(f"{path} is not text that pmae reads. Save it as 'CSV UTF-8' or as .xlsx.")
+    guessed = text.encoding == "cp1252" and not str(text).isascii()
+    remark = "It is read as Windows-1252; if the labels look wrong, save it as 'CSV UTF-8'."
+    return composed(str(text)).lstrip("\ufeff"), remark if guessed else ""
+
+
+def _sheets(path: Path) -> Iterator[tuple[list[Row], str]]:
+    import pandas as pd
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MOST_BYTES:
+                raise PmaeError(f"{path} unpacks to over {MOST_BYTES // 10**6} MB. Save it as CSV.")
+        with warnings.catch_warnings(action="ignore"):  # about styles
+            sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False)
+    except PmaeError:
+        raise
+    except Exception as error:  # the readers of zip and XML raise many kinds
+        raise PmaeError(f"Cannot read {path} as a workbook ({error}). Save it again.") from error
+    for name, sheet in sheets.items():
+        cells = [[composed(cell).strip() for cell in row] for row in sheet.fillna("").to_numpy()]
+        rows = [row for row in enumerate(cells, 1) if any(row[1])]
+        yield rows, f"Its sheet {name!r} is read." if len(sheets) > 1 else ""
+
+
+def _forms(path: Path) -> Iterator[tuple[list[Row], str]]:
+    """The rows under each separator, or of each sheet, and what is to be said of them."""
+    if not path.is_file():
+        raise PmaeError(f"labels: {path.absolute()} is not a file. Give a CSV or .xlsx table.")
+    if path.stat().st_size > MOST_BYTES:
+        raise PmaeError(f"{path} is over {MOST_BYTES // 10**6} MB. Keep the columns that matter.")
+    if path.suffix.lower() in WORKBOOKS:
+        yield from _sheets(path)
+        return
+    text, remark = _read_text(path)
+    for separator in [s for s in SEPARATORS if s in text] or SEPARATORS[0]:
+        yield _split(path, text, separator), remark
 
 
 def _split(path: Path, text: str, separator: str) -> list[Row]:
@@ -141,30 +184,76 @@ def _with_header(path: Path, rows: list[Row], column: int, find: FileFinder) -> 
     return Table(path, [str(number + 1) for number in range(len(rows[0][1]))], rows, column)
 
 
-def read_table(path: Path, find: FileFinder, file_column: str | None = None) -> Table:
-    text = _read_text(path)
-    candidates = []
-    for separator in [s for s in SEPARATORS if s in text] or SEPARATORS[0]:
-        rows = _split(path, text, separator)
-        for column in range(len(rows[0][1]) if rows else 0):
-            by_cell = {cell: find(cell) for cell in {cells[column] for _, cells in rows}}
+class _Column(NamedTuple):
+    """A column in which some cells name files."""
+
+    named: bool  # by more than bare numbers, in most of its cells
+    files: int
+    number: int
+    found: list[list[int]]
+    rows: list[Row]
+    remark: str
+
+
+def _naming_columns(rows: list[Row], remark: str, find: FileFinder) -> Iterator[_Column]:
+    for column in range(len(rows[0][1]) if rows else 0):
+        by_cell = {cell: find(cell) for cell in {cells[column] for _, cells in rows}}
+        if matched := [cell for cell, files in by_cell.items() if files]:
+            words = [cell for cell in matched if not NUMBER.fullmatch(cell)]
+            like_files = any(cell.lower().endswith(tuple(SUFFIXES)) for cell in words)
+            named = like_files or 2 * len(words) > len(rows)
             found = [by_cell[cells[column]] for _, cells in rows]
-            if files := {row for matches in found for row in matches[:1]}:
-                with_suffix = any(
-                    "." in row[1][column] for row, f in zip(rows, found, strict=True) if f
-                )
-                candidates.append(((len(files), with_suffix), rows, column, found))
-    if not candidates:
+            files = len({by_cell[cell][0] for cell in matched})
+            yield _Column(named, files, column, found, rows, remark)
+
+
+def _file_column(table: Table, best: _Column, columns: list[_Column]) -> int:
+    """Row numbers and ages may happen to be files' names, so bare numbers must have no rival."""
+    rivals = [
+        other.number
+        for other in columns
+        if other.named == best.named
+        and 2 * other.files > best.files
+        and any(a and b and a != b for a, b in zip(best.found, other.found, strict=True))
+        and table.header[other.number].casefold() not in LABEL_TITLES
+    ]
+    options = sorted({best.number, *rivals})
+    if not best.named:
+        titled = [c for c in options if not re.fullmatch(ROW_NUMBER_TITLE, table.header[c])]
+        options = titled or options
+        for column, title in enumerate(table.header):
+            cells = {cells[column] for _, cells in table.rows}
+            like_files = any(cell.lower().endswith(tuple(SUFFIXES)) for cell in cells)
+            varied = 2 * len(cells) > len(table.rows) and title.casefold() not in LABEL_TITLES
+            if column not in options and varied and (like_files or not titled):
+                options.append(column)
+    if len(options) > 1:
+        titles = some([repr(table.header[c] or str(c + 1)) for c in options])
+        raise PmaeError(
+            f"{table.path}: {titles} could each name the files. Pick one with --file-column."
+        )
+    return options[0]
+
+
+def read_table(path: Path, find: FileFinder, file_column: str | None = None) -> Table:
+    columns = [c for rows, remark in _forms(path) for c in _naming_columns(rows, remark, find)]
+    if not columns:
         raise PmaeError(
             f"No column of {path} names a file of the folder. It needs a column of file names and "
             "one of labels, separated by commas, semicolons or tabs."
         )
-    score, rows, column, found = max(candidates, key=lambda candidate: candidate[0])
-    table = _with_header(path, rows, column, find)
-    rivals = [c for s, r, c, f in candidates if s == score and r is rows and f != found]
+    best = max(columns, key=lambda column: column[:2])
+    for other in columns:
+        if (
+            other.remark != best.remark
+            and other.named == best.named
+            and 10 * other.files > best.files
+        ):
+            raise PmaeError(f"Several sheets of {path} name files. Put their rows on one sheet.")
+    table = _with_header(path, best.rows, best.number, find)
+    table.remark = best.remark
     if file_column:
         table.file_column = table.column(file_column, "file_column")
-    elif rivals:
-        titles = some([repr(table.header[c]) for c in (column, *rivals)])
-        raise PmaeError(f"{path}: {titles} could each name the files. Pick one with --file-column.")
+    else:
+        table.file_column = _file_column(table, best, [c for c in columns if c.rows is best.rows])
     return table

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pmae.checkpoint import Checkpoint, read_tensors, write_tensors
+from pmae.checkpoint import Checkpoint, cached_tensors
 from pmae.config import Config
 from pmae.console import progress
 from pmae.data.batches import Batches, draw_boxes
@@ -167,8 +167,10 @@ def obtain_tokenizer(config: Config, train: Subset, stored: Checkpoint | None = 
     versions = raised(tokenizer=tokenizer_version()).values()
     key = digest([FORMAT_VERSION, images, train.preprocessing.as_dict(), options, *versions])
     path = cache_folder() / "tokenizers" / f"{key}.safetensors"
-    if not path.exists():
+
+    def fit() -> dict[str, Tensor]:
         _fit(tokenizer, config, train)
-        write_tensors(path, tokenizer.state_dict(), {"format_version": FORMAT_VERSION})
-    tokenizer.load_state_dict(read_tensors(path, FORMAT_VERSION)[0])
+        return tokenizer.state_dict()
+
+    tokenizer.load_state_dict(cached_tensors(path, FORMAT_VERSION, fit))
     return tokenizer.requires_grad_(False)

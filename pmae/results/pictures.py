@@ -1,5 +1,7 @@
 """A trained model's outputs on a few images, as small pictures that are stored with the run."""
 
+import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ from torch import Tensor
 
 from pmae.data.batches import Batch
 from pmae.data.preprocessing import Normaliser, Subset
+from pmae.errors import PmaeError
 from pmae.files import atomic, check_version
 from pmae.objectives import Objective
 from pmae.randomness import Draws, Stream
@@ -46,6 +49,9 @@ def write_pictures(path: Path, pictures: dict[str, np.ndarray]) -> None:
 
 
 def read_pictures(path: Path) -> dict[str, np.ndarray]:
-    with np.load(path) as file:
-        check_version(path, {"format_version": int(file["format_version"])}, FORMAT_VERSION)
-        return {name: file[name] for name in file if name != "format_version"}
+    try:
+        with path.open("rb") as stream, np.load(stream) as file:
+            check_version(path, {"format_version": int(file["format_version"])}, FORMAT_VERSION)
+            return {name: file[name] for name in file if name != "format_version"}
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
+        raise PmaeError(f"{path} is damaged. Delete it, and run the same command again.") from error

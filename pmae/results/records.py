@@ -14,8 +14,10 @@ import pmae
 from pmae.bases import PCA
 from pmae.config import EVALUATION_VERSION, TRAINING_VERSION, Config
 from pmae.device import precision_name
-from pmae.files import digest, raised, read_json, write_json
+from pmae.errors import PmaeError
+from pmae.files import digest, json_bytes, raised, read_json, write_json
 from pmae.maskings import version_of
+from pmae.outputs import writing
 from pmae.scoring import probes
 
 FORMAT_VERSION = 1
@@ -107,12 +109,25 @@ def _rounded(value: Any) -> Any:
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
-def write_record(path: Path, record: Record) -> Record:
-    """Write `record`, with its measurements rounded to six digits, and return what was written."""
+def write_record(path: Path, record: Record, run: Path | None = None) -> Record:
+    """Write `record`, with its measurements rounded to six digits, and return what was written.
+
+    It is an output of the folder `run` if that is given, and else a file of a store.
+    """
     record = {"format_version": FORMAT_VERSION, **_rounded(record), "config": record["config"]}
-    write_json(path, record)
+    if run:
+        with writing(run, [path.relative_to(run).as_posix()], "record") as (scratch,):
+            scratch.write_bytes(json_bytes(record))
+    else:
+        write_json(path, record)
     return record
 
 
 def read_record(path: Path) -> Record:
-    return read_json(path, FORMAT_VERSION)
+    record = read_json(path, FORMAT_VERSION)
+    if lacking := [name for name in ("keys", "config", "data", "scores") if name not in record]:
+        raise PmaeError(
+            f"{path} is damaged: it has no {lacking[0]!r}. Restore it from a copy, or delete it "
+            "and run the command that made it."
+        )
+    return record

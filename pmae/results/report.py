@@ -9,8 +9,9 @@ import torch
 from matplotlib.figure import Figure
 
 from pmae.data import ImageSet
+from pmae.data.describing import describe
 from pmae.data.preprocessing import Subset
-from pmae.files import write_bytes
+from pmae.outputs import write
 from pmae.results import plots, summary
 from pmae.results.pictures import read_pictures
 from pmae.results.plots.images import reconstruction_caption
@@ -52,6 +53,13 @@ def _score_sections(record: summary.Record) -> list[Section]:
     return [Section("Probes and baselines", probes, plots.scores(record)), answers]
 
 
+def _reconstructions(run: Run) -> list[Section]:
+    if not run.pictures_path.exists():
+        return []
+    figure = plots.reconstructions(read_pictures(run.pictures_path))
+    return [Section("Reconstructions", reconstruction_caption(run.result), figure)]
+
+
 def write_report(run: Run, data: ImageSet, device: torch.device) -> None:
     """Draw the report of the finished `run`, whose data is `data`."""
     record = run.result
@@ -74,11 +82,7 @@ def write_report(run: Run, data: ImageSet, device: torch.device) -> None:
             "lighting or background.",
             plots.neighbours(data, rows, features),
         ),
-        Section(
-            "Reconstructions",
-            reconstruction_caption(record),
-            plots.reconstructions(read_pictures(run.pictures_path)),
-        ),
+        *_reconstructions(run),
         Section(
             "Training loss",
             "How far the model is from restoring what was hidden. If this is still falling at the "
@@ -94,7 +98,7 @@ def write_report(run: Run, data: ImageSet, device: torch.device) -> None:
         warnings=summary.warnings(record),
         table=summary.score_table(record) if record["scores"] else None,
         pooling=summary.POOLING_NAMES[record["pooling"]],
-        notes=data.notes,
+        notes=describe(data),
         sections=sections,
     )
-    write_bytes(run.report_path, page.encode(errors="replace"))
+    write(run.report_path, page.encode(errors="replace"), "report")

@@ -1,10 +1,11 @@
 """`Run`: the folder that pre-training fills, and what can be read from it."""
 
 import copy
+import dataclasses
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,23 +15,38 @@ from filelock import FileLock, Timeout
 from pmae.checkpoint import Checkpoint, read_tensors, write_tensors
 from pmae.config import Config, names_of_role
 from pmae.console import say
-from pmae.data import ImageSet, load_dataset, locate
+from pmae.data import ImageSet, load_dataset
 from pmae.data.preprocessing import Preprocessing
 from pmae.errors import PmaeError
-from pmae.files import absolute
+from pmae.files import SCRATCH
 from pmae.model import Encoder
+from pmae.outputs import LEDGER, remove, state
 from pmae.randomness import Stream, seeded
 from pmae.results.records import Record, read_record
+from pmae.results.source import find_source
 from pmae.results.summary import summary
 
 PathLike = str | os.PathLike[str]
 FORMAT_VERSION = 1  # of a snapshot: the encoder on the way, for drawing accuracy against training
 PROGRESS = (1 / 8, 1 / 4, 1 / 2, 3 / 4)
+LOCK = ".lock"
+# What may be added to a run, and of which kind. A model's config comes last, as it shows the rest.
+ADDED = {
+    "tensorboard/events.out.tfevents.*": "events",
+    "evaluations/*.json": "record",
+    "finetune/*/result-*.json": "record",
+    "finetune/*/checkpoint.safetensors": "tensors",
+    "finetune/*/README.md": "model",
+    "finetune/*/model.safetensors": "model",
+    "finetune/*/config.json": "model",
+}
 
 
 @contextmanager
 def exclusive(lock_path: Path, place: Path) -> Iterator[None]:
     """Keep other processes out of `place`. The system frees the lock if this one dies."""
+    if lock_path.is_file() and lock_path.stat().st_size:  # locking would empty it
+        raise PmaeError(f"{lock_path} is not pmae's. Move it, or choose another place.")
     lock = FileLock(lock_path, timeout=0)
     try:
         lock_path.parent.mkdir(parents=True, exist_ok=True)
@@ -50,19 +66,11 @@ def exclusive(lock_path: Path, place: Path) -> Iterator[None]:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Make `folder`, keep other processes out, and clear what a killed one left."""
-    with exclusive(folder / ".lock", folder):
+    with exclusive(folder / LOCK, folder):
         for leftover in folder.glob(".*.partial"):
-            leftover.unlink()
+            if SCRATCH.fullmatch(leftover.name):
+                leftover.unlink()
         yield
-
-
-def source_of(config: Config) -> dict[str, Any]:
-    """The settings that read `config`'s data again, from any working folder."""
-    source = config.of_role("data")
-    source["dataset"] = str(locate(config.dataset) or config.dataset)
-    for name in ("labels", "masks"):
-        source[name] = source[name] and str(absolute(source[name]))
-    return source
 
 
 class Run:
@@ -89,19 +97,41 @@ class Run:
     def __str__(self) -> str:
         return summary(self.result) if self.finished else repr(self)
 
+    def places(self) -> list[tuple[Path, str]]:
+        """Each file that a run writes, and its kind: the result first and the checkpoint last."""
+        return [
+            (self.result_path, "record"),
+            (self.report_path, "report"),
+            (self.pictures_path, "pictures"),
+            (self.metrics_path, "metrics"),
+            *((path, "tensors") for path in self.snapshots_folder.glob("step-*.safetensors")),
+            (self.checkpoint_path, "tensors"),
+        ]
+
+    def _written(self) -> list[tuple[Path, str]]:
+        result, *others = self.places()
+        added = [
+            (path, kind) for pattern, kind in ADDED.items() for path in self.folder.glob(pattern)
+        ]
+        return [
+            (path, kind)
+            for path, kind in [result, *added, *others]
+            if state(path, kind) in ("ours", "edited")
+        ]
+
     def outputs(self) -> list[Path]:
-        """What pmae has written here. The result comes first and the checkpoint last."""
-        paths = (
-            *(self.result_path, self.report_path, self.pictures_path, self.metrics_path),
-            *(self.tensorboard_folder, self.evaluations_folder, self.finetune_folder),
-            *(self.snapshots_folder, self.checkpoint_path),
-        )
-        return [path for path in paths if path.exists()]
+        """The files that pmae has written here. The result comes first and the checkpoint last."""
+        return [path for path, _ in self._written()]
 
     def clear(self) -> None:
-        """Delete the run, and leave the folder's other files."""
-        for path in self.outputs():
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        """Delete what pmae wrote, and the folders that this empties."""
+        written = self._written()
+        remove(written)
+        below = {p for path, _ in written for p in path.parents if self.folder in p.parents}
+        for folder in sorted(below, reverse=True):
+            with suppress(OSError):
+                if {path.name for path in folder.iterdir()} <= {LEDGER, LOCK}:
+                    shutil.rmtree(folder)
 
     @property
     def finished(self) -> bool:
@@ -114,7 +144,12 @@ class Run:
                 f"{self.folder} is not a run: it has no {self.checkpoint_path.name}. Give the "
                 "folder that 'pmae pretrain' wrote."
             )
-        return Checkpoint.read(self.checkpoint_path)
+        checkpoint = Checkpoint.read(self.checkpoint_path)
+        if "config" not in checkpoint.header:
+            above = self.folder.absolute().parent
+            run = above.parent if above.name == "finetune" else "the folder that pretrain wrote"
+            raise PmaeError(f"{self.folder} holds a fine-tuned classifier. Give its run: {run}.")
+        return checkpoint
 
     @cached_property
     def config(self) -> Config:
@@ -155,18 +190,36 @@ class Run:
         allowed = names_of_role("data", "evaluation", "runtime")
         if fixed := [name for name in settings if name in names_of_role("training")]:
             raise PmaeError(f"{fixed[0]} was fixed by training. Valid here: {', '.join(allowed)}.")
-        source = self.checkpoint.header["source"]
-        if dataset is not None:
-            other = source_of(Config(dataset=dataset))
-            source = source if other["dataset"] == source["dataset"] else other
+        header = self.checkpoint.header
+
+        def is_own(source: dict[str, Any]) -> bool:
+            if "labels" in settings:
+                return False
+            with suppress(PmaeError):
+                return self._load(self.config.replace(**source)).fingerprint == header["data"]
+            return False
+
+        source = find_source(header, self.folder, dataset, is_own)
         return self.config.replace(**source | {"device": "auto", "score_test": True} | settings)
+
+    def _load(self, config: Config) -> ImageSet:
+        shape = dataclasses.replace(self.preprocessing.shape, fixed=True)
+        return load_dataset(config, shape, with_masks=False)
 
     def read(self, config: Config) -> ImageSet:
         """`config`'s data, brought to this run's size, channels and levels."""
-        data = load_dataset(config, self.preprocessing.shape, with_masks=False)
-        header = self.checkpoint.header
-        if config.dataset == header["source"]["dataset"] and data.fingerprint != header["data"]:
-            say(f"The images or labels of {data.name} differ from those of pre-training.")
+        data, header = self._load(config), self.checkpoint.header
+        own, table = Path(header["source"]["dataset"]), header["source"]["labels"]
+        if config.dataset == str(own):
+            if data.fingerprint != header["data"]:
+                say(f"The images or labels of {data.name} differ from those of pre-training.")
+        elif table and not config.labels and data.paths and data.classes:
+            note = f"The run's labels came from {table}, which does not go with {config.dataset}."
+            moved = data.name == own.name and not own.exists()
+            if moved or header.get("images") == data.images_fingerprint:
+                data = dataclasses.replace(data, labels=None, classes=())
+                return data.with_notes(f"{note} Give its table with --labels.")
+            return data.with_notes(f"{note} Its classes are its folders, unless you give --labels.")
         return data
 
 

@@ -3,17 +3,16 @@
 They do not depend on the method, so they are cached, and the arms of an experiment share them.
 """
 
-import json
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import torch
 
 from pmae.bases import PCA, obtain_basis
+from pmae.cache import read_value, write_value
 from pmae.config import EVALUATION_VERSION, TRAINING_VERSION, Config
 from pmae.data.preprocessing import Subset
-from pmae.files import cache_folder, digest, write_bytes
+from pmae.files import cache_folder, digest
 from pmae.maskings import version_of
 from pmae.model import Encoder, encoder_arguments
 from pmae.randomness import Stream, seeded
@@ -69,10 +68,8 @@ def baselines(config: Config, train: Subset, samples: Samples) -> dict[str, Any]
     def cached(fit: Callable[..., dict[str, Any]], *deciding: Any) -> dict[str, Any]:
         key = digest([FORMAT_VERSION, versions, data, deciding])
         path = cache_folder() / "baselines" / f"{key}.json"
-        with suppress(OSError, ValueError):
-            return json.loads(path.read_bytes())
-        entries = fit(config, train, samples)
-        write_bytes(path, json.dumps(entries).encode())
+        if (entries := read_value(path)) is None:
+            write_value(path, entries := fit(config, train, samples))
         return entries
 
     encoder = encoder_arguments(config, train.data.channels)

@@ -41,7 +41,9 @@ class MetricsLog:
         if tensorboard:
             from torch.utils.tensorboard import SummaryWriter
 
-            self._board = SummaryWriter(tensorboard, purge_step=0, flush_secs=5)
+            self._board = SummaryWriter(
+                tensorboard, purge_step=0, flush_secs=5, filename_suffix=".pmae"
+            )
             for line in past:
                 self._plot(line)
 

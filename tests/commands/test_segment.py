@@ -1,5 +1,6 @@
 """`segment` around a stand-in for SAM that finds the bright pixels, and around a tiny real one."""
 
+import importlib
 import json
 from types import SimpleNamespace
 
@@ -30,6 +31,7 @@ def seen(monkeypatch):
         return {"masks": [bright, torch.zeros_like(bright)], "scores": torch.tensor([0.9, 0.9])}
 
     pipeline.image_processor = SimpleNamespace(size={"longest_edge": 1024})
+    importlib.import_module("transformers.pipelines")  # this replaces the module that is patched
     monkeypatch.setattr("transformers.pipeline", lambda *args, **options: pipeline)
     return sizes
 

@@ -9,6 +9,7 @@ from pycocotools.coco import COCO
 
 import pmae
 from pmae import PmaeError
+from pmae.data.coco import Entry, draw
 from pmae.data.resize import fit
 
 SQUARE = np.zeros((16, 16), np.uint8)
@@ -53,6 +54,7 @@ def test_every_kind_of_outline_gives_the_same_mask(tmp_path, capsys):
         "compressed.png": [{"segmentation": compressed(SQUARE)}],
         "crowd.png": [{"segmentation": {"size": [16, 16], "counts": RUNS}, "iscrowd": 1}],
         "line too.png": [{"segmentation": [[1, 1, 14, 14], *POLYGON]}],
+        "not nested.png": [{"segmentation": POLYGON[0]}],
         "box.png": [{"segmentation": [], "bbox": [2, 4, 6, 6]}],
     }
     empty = {"line.png": [{"segmentation": [[1, 1, 14, 14]], "bbox": [1, 1, 13, 13]}], "no.png": []}
@@ -61,7 +63,7 @@ def test_every_kind_of_outline_gives_the_same_mask(tmp_path, capsys):
     data = load(tmp_path / "coco")
     for path, mask in masks_of(data).items():
         np.testing.assert_array_equal(mask, SQUARE * (path.removeprefix("val2017/") in same))
-    assert data.labels is None and len(data.splits["train"]) == 8
+    assert data.labels is None and len(data.splits["train"]) == 9
     run = pmae.pretrain(tmp_path / "coco", out=tmp_path / "run", masking="object", **TINY)
     assert run.finished and "hidden in 3 images with no object" in capsys.readouterr().err
 
@@ -94,6 +96,8 @@ def test_years_are_splits_and_each_file_goes_with_its_own(tmp_path):
         ({"a.png": []}, {}, "could be x/a.png, y/a.png"),
         ({"x/a.png": [{"segmentation": compressed(SQUARE[:8])}]}, {}, "RLE of size"),
         ({"x/a.png": [{"segmentation": {"size": [16, 16], "counts": [9, 999]}}]}, {}, "x/a.png"),
+        ({"x/a.png": [{"segmentation": {"size": [16, 16], "counts": [9, 9]}}]}, {}, "add up"),
+        ({"x/a.png": [{"segmentation": {"size": [16, 16], "counts": "99"}}]}, {}, "add up"),
         ({"x/a.png": [{"segmentation": [[0, 0, 1e9, 0, 5, 5]]}]}, {}, "far outside"),
         ({"x/a.png": []}, {"height": None}, "as COCO annotations"),
     ],
@@ -103,6 +107,31 @@ def test_annotations_that_do_not_fit_are_refused(objects, image, words, tmp_path
     path = annotate(tmp_path / "mine.json", objects, **image)
     command = "pretrain", "--dataset", tmp_path / "set", "--masks", path, "--out", tmp_path / "run"
     assert words in refused(capsys, *command) and not (tmp_path / "run").exists()
+
+
+def test_any_compressed_rle_of_pycocotools_is_taken():
+    rng = np.random.default_rng(0)
+    for share in (0, 1e-4, 0.01, 0.5, 0.999, 1):
+        mask = (rng.random((300, 300)) < share).astype(np.uint8)
+        entry = Entry(300, 300, [{"segmentation": compressed(mask)}])
+        np.testing.assert_array_equal(draw(entry, 300), mask)
+
+
+def test_each_split_may_have_a_file_of_its_own(tmp_path):
+    for seed, split in enumerate(["train", "valid"]):
+        write_images(tmp_path / split, ["0.png", "1.png"], seed)
+        annotate(
+            tmp_path / split / "_annotations.coco.json", {f"{seed}.png": [{"bbox": [0, 0, 4, 4]}]}
+        )
+    found = [path for path, mask in masks_of(load(tmp_path)).items() if mask.any()]
+    assert found == ["train/0.png", "valid/1.png"]
+
+
+def test_splits_may_be_in_the_names_of_the_files_alone(tmp_path):
+    write_images(tmp_path / "images", ["a.png", "b.png", "c.png"])
+    annotate(tmp_path / "annotations/instances_train2017.json", {"a.png": [], "c.png": []})
+    annotate(tmp_path / "annotations/instances_val2017.json", {"b.png": []})
+    assert load(tmp_path).splits["val"].tolist() == [1]
 
 
 def test_a_cut_or_absent_file_is_named(tmp_path):

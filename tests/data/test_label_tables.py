@@ -1,7 +1,8 @@
 import unicodedata
 
+import pandas as pd
 import pytest
-from helpers import class_folders, load, named_labels, put, stripes
+from helpers import class_folders, load, named_labels, noise_files, put, said, stripes
 
 from pmae import PmaeError
 
@@ -127,6 +128,11 @@ def test_the_label_column_can_be_named(flat, tmp_path):
         ("file,label\nimg000.png,a\nimg001.png,cell, large\n", "line 3 has more cells"),
         ('file,label\nimg000.png,"a\nimg001.png,b\nimg002.png,c\n', "quote"),
         ("file,label,split\nimg000.png,a,holdout\n", "'holdout' is not train"),
+        ("file,label,site\nimg000.png,,arm\n", "'label' is empty"),
+        ("file,y\nimg000.png,0.31\nimg001.png,-1.2\nimg002.png,2.5\n", "measurements"),
+        ("file,tumour,is_valid\nimg000.png,1,True\n", "--split-column"),
+        ("file,a,b\nimg000.png,1,NA\nimg001.png,0,1\n", "0 or 1 in place of 'NA'"),
+        ("file,label,split\nimg000.png,a,train\nimg000.png,a,test\n", "two splits"),
         ("a,b,label\nimg000.png,img001.png,x\n", "--file-column"),
         (b"PK\3\4\x14\0\6\0\x08\0\0\0!\0\x81\x8d\xff", "CSV UTF-8"),
     ],
@@ -143,3 +149,61 @@ def test_a_name_that_two_files_share_needs_its_path(tmp_path):
         read([tmp_path / "set"], tmp_path, "file,label\n1.png,x\n")
     data = read([tmp_path / "set"], tmp_path, "file,label\nb/1.png,x\nc/1.png,y\n")
     assert named_labels(data) == {"a/1.png": None, "b/1.png": "x"}
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+@pytest.mark.parametrize("title", ["", "Unnamed: 0", "id"])
+def test_a_row_number_is_never_taken_for_the_file(suffix, title, tmp_path):
+    noise_files(tmp_path / "set", [f"{i}.png" for i in range(6)])
+    rows = "".join(f"{n},{i}.{suffix},k{i}\n" for n, i in enumerate([4, 2, 9, 0, 1]))
+    data = read([tmp_path / "set"], tmp_path, f"{title},filename,label\n{rows}")
+    assert named_labels(data) == {f"{i}.png": None if i in (3, 5) else f"k{i}" for i in range(6)}
+    with pytest.raises(PmaeError, match="--file-column"):
+        read([tmp_path / "set"], tmp_path, f"{title},filename,label\n{rows}".replace(".", "x."))
+
+
+def test_a_workbook_is_read_as_its_csv_is(flat, tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "labels.xlsx") as book:
+        pd.DataFrame({"About": ["Study 12"]}).to_excel(book, sheet_name="Notes")
+        pd.DataFrame(flat[1].items(), columns=["file", "type"]).to_excel(book, startrow=2)
+    data = load(flat[0], labels=path)
+    assert named_labels(data) == flat[1] and "'Sheet1'" in said(data)
+    path.write_bytes(path.read_bytes()[:900])
+    with pytest.raises(PmaeError, match="as a workbook"):
+        load(flat[0], labels=path)
+
+
+@pytest.mark.parametrize(
+    ("content", "settings"),
+    [
+        ("TRAIN,img000.png,0\nTRAIN,img001.png,1\nVALIDATION,img002.png,1\n", {}),
+        ("file,y,set\nimg000.png,0,train\nimg001.png,1,train\nimg002.png,1,val\n", {}),
+        (
+            "file,y,is_valid\nimg000.png,0,False\nimg001.png,1,False\nimg002.png,1,True\n",
+            {"split_column": "is_valid"},
+        ),
+    ],
+)
+def test_splits_under_other_titles(content, settings, flat, tmp_path):
+    data = read(flat, tmp_path, content, **settings)
+    assert data.classes == ("0", "1") and data.splits["val"].tolist() == [2]
+
+
+def with_labels(*cells):
+    return "file,label\n" + "".join(f'img{i:03}.png,"{cell}"\n' for i, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize(
+    ("content", "classes", "words"),
+    [
+        (with_labels(0, 1, -1), ("0", "1"), "-1 means"),
+        (with_labels(1, -1), ("-1", "1"), ""),
+        (with_labels("a", "b", "a b"), ("a", "a b", "b"), "a|b"),
+        (with_labels(["a"], ["b", "a"]), ("a", "b"), ""),
+        (with_labels(0, 1, "NA"), ("0", "1", "NA"), "'NA' is read as a class"),
+        (with_labels("良性", "恶性").encode("gbk"), ("¶ñÐÔ", "Á¼ÐÔ"), "CSV UTF-8"),
+    ],
+)
+def test_odd_labels_are_named_in_a_note(content, classes, words, flat, tmp_path):
+    data = read(flat, tmp_path, content)
+    assert data.classes == classes and words in said(data)

@@ -56,6 +56,33 @@ def samples(data: ImageSet) -> Figure:
     return image_grid({" " * i: _shown(data, line) for i, line in enumerate(lines)}, titles)
 
 
+def _with_objects(images: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    colours = 255 * np.array(PALETTE)[(masks - 1) % len(PALETTE)]
+    tinted = images.copy()
+    tinted[..., :3] = 0.25 * images[..., :3] + 0.75 * colours * (masks > 0)[..., None]
+    return tinted
+
+
+def contact_sheet(data: ImageSet, most_rows: int = 12) -> Figure:
+    """Images as they were decoded: a row for each class or split, and one for their masks."""
+    groups = {split: rows for split, rows in data.splits.items() if len(rows)}
+    if data.labels is not None and not data.multilabel:
+        groups = {name: np.flatnonzero(data.labels == k) for k, name in enumerate(data.classes)}
+        groups = dict(itertools.islice(groups.items(), most_rows))
+        groups["(no label)"] = np.flatnonzero(data.labels == UNLABELLED)
+    lines, captions = {}, []
+    for number, (name, rows) in enumerate(group for group in groups.items() if len(group[1])):
+        rows = rows[np.unique(np.linspace(0, len(rows) - 1, 6).astype(int))]
+        unique = "\u200b" * number  # two names may be alike once they are shortened
+        lines[textwrap.fill(short(name), 12) + unique] = shown = _shown(data, rows)
+        names = [data.paths[row].rpartition("/")[2] if data.paths else f"row {row}" for row in rows]
+        captions.append([textwrap.fill(short(text), 13) for text in names])
+        if data.masks is not None:
+            lines[f"objects{unique}"] = _with_objects(shown, data.masks[rows])
+            captions.append([""])
+    return image_grid(lines, captions)
+
+
 @styled
 def spectrum(basis: Basis) -> Figure:
     """Each component's share of the variance, and their running total."""

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
@@ -33,6 +34,7 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "pmae",
 }
+_RC = threading.RLock()  # all threads share matplotlib's settings
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -42,7 +44,7 @@ def styled(draw: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(draw)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
-        with mpl.rc_context(STYLE), warnings.catch_warnings():
+        with _RC, mpl.rc_context(STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             return draw(*args, **kwargs)
 
@@ -78,7 +80,10 @@ def image_grid(
 ) -> Figure:
     """Named rows of images, at most `side` inches each, with `captions` over the first rows."""
     columns = max(len(images) for images in rows.values())
-    margin = 0.085 * max(len(line) for title in rows for line in title.split("\n")) + 0.15
+    margin = (
+        0.085 * max(len(line.rstrip("\u200b")) for title in rows for line in title.split("\n"))
+        + 0.15
+    )
     side = min(side, (WIDTH - margin) / columns)
     lines = sum(1 + max(text.count("\n") for text in texts) for texts in captions)
     figure = Figure(figsize=(margin + side * columns, side * len(rows) + 0.15 * lines + 0.1))
