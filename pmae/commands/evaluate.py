@@ -47,6 +47,8 @@ def score_run(run: Run, config: Config, data: ImageSet) -> Record:
 def labelled_data(run: Run, config: Config) -> ImageSet:
     """`config`'s data as the finished `run` reads it, if a classifier can be scored on it."""
     trained_on = run.result["data"]["name"]
+    if config.curve:  # refuse before anything is read
+        read_snapshots(run, run.checkpoint.header["steps"], run.encoder())
     data = run.read(config)
     if reason := why_no_probes(data.limited(config.limit)):
         raise PmaeError(
