@@ -23,7 +23,7 @@ dependencies:
   - safetensors>=0.5
   - scikit-image>=0.25
   - scikit-learn>=1.6
-  - scipy>=1.14
+  - scipy>=1.15
   - seaborn-base>=0.13
   - tifffile>=2025.1.10
   - timm>=1.0.20

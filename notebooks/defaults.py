@@ -7,11 +7,11 @@
 # ---
 
 # %% [markdown]
-# # What the default recipe gives
+# # What does the default recipe give?
 #
 # The preset `quick` is meant to give a useful encoder in minutes on two CPU cores, with nothing
-# to tune. This notebook sets it against the baselines on blood cells, photographs and synthetic
-# shapes. It is our own small recipe, so it is no test of the paper's claims.
+# to tune. To earn those minutes it should lead the best baseline that needs no training by two
+# points. It is our own small recipe, so it is no test of the paper's claims.
 #
 # ```bash
 # papermill notebooks/defaults.ipynb out.ipynb -p datasets "[scenes, bloodmnist]" -p seeds "[0, 1]"
@@ -20,79 +20,78 @@
 # %% tags=["hide-cell"]
 from myst_nb import glue
 
-from pmae.results import summary
 from pmae.settings import as_list
 from pmae_experiments import summaries
 from pmae_experiments.display import paragraph, show, table
 from pmae_experiments.notebook import Parameters, project_store
-from pmae_experiments.tables import recipes
+from pmae_experiments.tables import defaults
 
 parameters = Parameters(globals(), own=["datasets"])
 
 # %% tags=["parameters"]
-datasets = ["pbc_blood", "cifar10", "scenes"]
+datasets = ["pbc_blood", "cifar10", "ham10000", "breastmnist", "retinamnist", "scenes"]
 preset = "quick"
 seeds = [0]
 
 # %%
 configs = parameters.configs()
 store = project_store()
-records = [
-    [store.obtain(config.replace(dataset=name)).record for config in configs]
-    for name in as_list(datasets)
-]
+
+
+def on(name, config):
+    """The two MedMNIST sets are their official 28 px files."""
+    small = name in ("breastmnist", "retinamnist") and not config.image_size
+    return config.replace(dataset=name, **{"image_size": 28} if small else {})
+
+
+records = [[store.obtain(on(name, c)).record for c in configs] for name in as_list(datasets)]
 final = summaries.as_frame(record for group in records for record in group)  # to plot as you like
+paragraph(defaults.answer(records))
 
 # %% [markdown]
 # ## Accuracy
 #
-# The first three columns are a linear probe's accuracy in percent: on the pre-trained encoder, on
-# the same encoder untrained, and on the pixels. With several seeds, each cell has their mean and
-# standard deviation.
+# These are a linear probe's scores in percent. The encoder chooses its features on validation, and
+# may join them to the fixed edge map. The untrained encoder gets the same choice, so the lead is
+# what training adds. It is over the baseline that was best on validation, with its
+# [95% interval](../method.md#the-verdict).
 
 # %%
-glue("defaults_accuracy", table(summaries.comparison_table(records)))
-
-# %%
-paragraph(*(f"{r['data']['name']}: {w}" for r, *_ in records for w in summary.warnings(r)))
+glue("defaults_accuracy", table(defaults.verdict_table(records)))
 
 # %% [markdown]
-# `pbc_blood` has the source images of BloodMNIST under another split, so its scores are not
-# comparable with published ones. `scenes` was designed so that pre-training helps, so it shows
-# that the code works, and nothing about real images.
+# `pbc_blood` and `ham10000` have the source images of BloodMNIST and DermaMNIST under other
+# splits, so their scores are not comparable with published ones. `scenes` was designed so that
+# pre-training helps, so it shows that the code works, and nothing about real images.
 #
-# ## What it takes from `best`
+# ## How it was chosen
 #
-# `quick` was chosen on validation images, most of all those of `pbc_blood`, since many of its users
-# have medical images. It shares Muon and the mask for each image with [`best`](recipe.ipynb), which
-# was tuned on photographs. Here are the other changes of `best`, each tried on `quick` without its
-# edge map, by the linear probe's validation accuracy with one seed. Runs that drop patches get more
-# images, for about the same time.
+# Each kind of masking tried two recipes, on at most 2,000 images of each split, and left test
+# unscored. `quick-1` restores what was hidden, with a faint edge map as a second target. The other
+# takes from [`best`](recipe.ipynb) a strong one and milder crops. With components, it also drops half
+# of the patches and restores the whole image. The table has validation accuracy with one seed, in
+# the mean over the sets and on each.
 
 # %%
-dropped = {"drop_patches": 0.5, "target": "image", "budget": 35_000}
-edges = {"edge_weight": 0.3, "crop_area": 0.8}
-faint = {"A faint edge map, of weight 0.003": {"edge_weight": 0.003}}
+trial = configs[0].replace(limit=2000, probes="linear", score_test=False, pooling="search")
 tried = {
-    "pbc_blood": {
-        "Crops of 80% or more, from 60%": {"crop_area": 0.8},
-        "Those crops, and the edge map at 0.3": edges,
-        "Half the patches dropped, the whole image as target": dropped,
-        "All of these": dropped | edges,
-        **faint,
-    },
-    "cifar10": faint,
+    "Components, as quick-1": dict(preset="quick-1"),
+    "Components, as quick": {},
+    "Patches, as quick-1": dict(preset="quick-1", masking="patch", ratio=0.5, budget=35_000),
+    "Patches, as quick": dict(masking="patch", ratio=0.5),
 }
-for name in [name for name in as_list(datasets) if name in tried and preset == "quick"]:
-    start = configs[0].replace(dataset=name, edge_weight=0)
-    trial = start.replace(probes="linear", score_test=False)
-    runs = {"No edge map": start} | {title: trial.replace(**c) for title, c in tried[name].items()}
-    rows = recipes.variation_table(name, {t: store.obtain(c).record for t, c in runs.items()})
-    show(table([row[:-1] for row in rows]))
+real = ["pbc_blood", "cifar10", "ham10000", "breastmnist", "retinamnist"]
+names = [name for name in as_list(datasets) if name in real and preset == "quick"]
+trials = {
+    title: [store.obtain(on(name, trial.replace(**changes))).record for name in names]
+    for title, changes in tried.items()
+}
+show(*[table(defaults.trial_table(trials))] if names else [])
 
 # %% [markdown]
-# `quick` keeps the faint edge map alone. What helps on photographs need not help on cells, so try
-# both presets on images of your own.
+# The two MedMNIST sets have only 78 and 120 validation images, so their columns are rough. The
+# recipes and the features to choose from came from shorter trials on validation images of `cifar10`,
+# `pbc_blood` and `ham10000`, which kept no records and were mostly of components.
 #
 # ## Cost
 #

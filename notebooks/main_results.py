@@ -65,14 +65,14 @@ pages.comparison(results)
 
 # %% [markdown]
 # A whisker is the standard deviation over the seeds. Pre-training has been of use only where a
-# point lies to the right of both lines. The published points come from a far longer training, so
+# point lies to the right of every line. The published points come from a far longer training, so
 # look at their order more than at their place.
 #
 # `final` has every score, so you can cut or plot it in any other way. This is each arm's lead over
-# the better of its baselines:
+# the best of its baselines:
 
 # %%
-final["lead"] = final.linear - final[["untrained", "pixels"]].max(axis=1)
+final["lead"] = final.linear - final[["untrained", "pixels", "edges"]].max(axis=1)
 frame(final.pivot_table("lead", "arm", "dataset", sort=False).reset_index(), "+.1f")
 
 # %% [markdown]

@@ -28,6 +28,7 @@ from myst_nb import glue
 
 from pmae.settings import as_list
 from pmae_experiments.display import paragraph, picture, show, table
+from pmae_experiments.edge_map import with_edge_map
 from pmae_experiments.notebook import Parameters, project_data, project_store
 from pmae_experiments.plots.cost import accuracy_by_compute
 from pmae_experiments.published import Published
@@ -151,10 +152,10 @@ show(
 
 # %%
 settings = {method: untuned.replace(**changes[method][name]) for method, name in chosen.items()}
-ours = store.obtain(settings["PMAE"]).record
+ours = with_edge_map(store, store.obtain(settings["PMAE"]).record)
 pace = tuned["PMAE"]["training_seconds"] / tuned["MAE"]["training_seconds"]
 rival = settings["MAE"].replace(epochs=max(1, round(pace * ours["config"]["epochs"])))
-finals = {"PMAE": ours, "MAE": store.obtain(rival).record}
+finals = {"PMAE": ours, "MAE": with_edge_map(store, store.obtain(rival).record)}
 glue("recipe_result", table(recipes.final_table(finals)))
 
 # %%

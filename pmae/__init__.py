@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pmae.commands.export import export
     from pmae.commands.finetune import finetune
     from pmae.commands.inspect import inspect
+    from pmae.commands.predict import predict
     from pmae.commands.pretrain import pretrain
     from pmae.commands.segment import segment
     from pmae.commands.sweep import sweep
@@ -34,6 +35,7 @@ __all__ = [
     "export",
     "finetune",
     "inspect",
+    "predict",
     "pretrain",
     "register_basis",
     "register_objective",

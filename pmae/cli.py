@@ -36,6 +36,7 @@ USAGE = {
     "sweep": "--grid NAME=A,B --out FOLDER",
     "evaluate": "RUN",
     "finetune": "RUN",
+    "predict": "RUN FOLDER --out FILE.csv",
     "embed": "RUN NAME_OR_PATH --out FILE",
     "export": "RUN --out FOLDER",
     "segment": "NAME_OR_PATH --model X --out FILE",
@@ -117,6 +118,14 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     sub = command("finetune", "train a run's whole encoder with labels")
     _add_settings(sub, Config, [*SCORING, "precision", "micro_batch"])
     _add_settings(sub, FinetuneConfig, list(rules(FinetuneConfig)))
+
+    sub = command("predict", "classify new images, and flag those unlike the training images")
+    sub.add_argument("dataset", metavar="FOLDER", help="or an .npz file")
+    sub.add_argument("--out", required=True, metavar="FILE", help="a .csv file")
+    kinds = "linear, finetuned, or from --compare public or joined [default: linear]"
+    sub.add_argument("--classifier", metavar="X", help=kinds)
+    sub.add_argument("--source", metavar="X", help="one evaluation or fine-tuning, of several")
+    _add_settings(sub, Config, ["skip_bad", "no_data", "device"])
 
     sub = command("embed", "write a vector for each image")
     sub.add_argument("dataset", metavar="NAME_OR_PATH", help=rules(Config)["dataset"].help)

@@ -18,9 +18,11 @@ TRAINING_VERSION = 1
 EVALUATION_VERSION = 1
 STYLES = ("shape", "box", "mixed")
 POOLINGS = ("cls", "mean")
+WIDE_POOLINGS = ("mean-max", "grid", "grid-edges")
 RANDOM_RATIOS = (0.1, 0.9)
 # The settings that a record or a checkpoint of the first release does not have.
-ADDED = {"split_column", "layout", "no_data", "mask_background"}
+ADDED = {"split_column", "layout", "no_data", "mask_background", "group_column"}
+ADDED |= {"compare", "compare_size", "label_curve"}
 DEFAULT_GRID = 8  # patches a side, where their size is unset
 
 
@@ -47,6 +49,9 @@ class Config:
     file_column: str | None = setting(None, "the table's column of file names", role="data")
     split_column: str | None = setting(
         None, "the table's column of splits, or of flags such as is_valid", role="data"
+    )
+    group_column: str | None = setting(
+        None, "the table's column of patients or lesions, which no split may divide", role="data"
     )
     layout: str = setting(
         "auto",
@@ -191,9 +196,9 @@ class Config:
 
     pooling: str = setting(
         "cls",
-        "the [CLS] token, the mean of the patch tokens, or the better on validation",
+        "how tokens become a vector; on validation, auto picks from cls and mean, search from all",
         role="evaluation",
-        choices=(*POOLINGS, "auto"),
+        choices=(*POOLINGS, "auto", *WIDE_POOLINGS, "search"),
     )
     probes: str = setting(
         "all",
@@ -204,6 +209,21 @@ class Config:
     probe_epochs: int = setting(100, "epochs of the MLP probe", role="evaluation", low=1)
     curve: bool = setting(
         False, "also probe the snapshots on validation; this keeps them too", role="evaluation"
+    )
+    label_curve: bool = setting(
+        False, "also probe with only a few labels for each class", role="evaluation"
+    )
+    compare: str | None = setting(
+        None,
+        "download this timm model, and probe it frozen: alone, and joined to ours",
+        role="evaluation",
+    )
+    compare_size: int | None = setting(
+        None,
+        "pixels a side for that model; unset, its own, or 224 for DINOv2 as its authors probe it",
+        role="evaluation",
+        low=8,
+        high=1024,
     )
     score_test: bool = setting(
         True, "score the test split; turn this off while tuning", role="evaluation"
@@ -234,11 +254,13 @@ class Config:
 
     def __init__(self, **settings: Any) -> None:
         given = parse_settings(Config, settings)
+        # As from `as_dict` or a record, whose preset may have gained values since.
+        whole = given.keys() >= DEFAULTS.keys() - ADDED
+        given = DEFAULTS | given if whole else given
         values = _derive(given)
         for name, value in values.items():
             object.__setattr__(self, name, value)
         _check_taken(given, values)
-        whole = given.keys() >= values.keys() - ADDED  # as from `as_dict` or a record
         object.__setattr__(self, "given", _fewest(values) if whole else given)
         self._check_together()
         self.objective.check(self)
@@ -268,6 +290,8 @@ class Config:
             raise PmaeError(
                 f"mask_background must be as 2,3 or #ffffff, not {self.mask_background!r}."
             )
+        if self.compare and self.probes != "all":
+            raise PmaeError("compare adds a baseline, and so needs probes 'all'.")
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise PmaeError(f"device must be auto, cpu, cuda or cuda:N, not {self.device!r}.")
 
@@ -326,7 +350,7 @@ class Config:
         """The values of one role that decide a result, without those that are neutral."""
         idle = {"budget", "most_epochs"} | ({"muon_lr"} if self.optimizer != "muon" else set())
         idle |= self.objective.idle(self) | _not_taken(self.objective, "ignored")
-        idle |= {"probe_epochs"} if self.probes == "linear" else set()
+        idle |= {"probe_epochs", "label_curve"} if self.probes == "linear" else set()
         return {
             name: value
             for name, value in self.of_role(role).items()

@@ -4,6 +4,7 @@ Shapes: B images, C channels, S pixels a side, L patches, K kept patches, W widt
 P = patch_size² · C values in a patch.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 
 from pmae.config import Config
 
+GRID = 3  # cells a side, for the pooling `grid`
 TIMM_POOLING = {"cls": "token", "mean": "avg"}
 
 
@@ -94,8 +96,14 @@ class Encoder(VisionTransformer):
 
 
 def pool(tokens: Tensor, pooling: str) -> Tensor:
-    """One vector [B, W] for each image: its [CLS] token, or the mean of its patch tokens."""
-    return tokens[:, 0] if pooling == "cls" else tokens[:, 1:].mean(dim=1)
+    """One vector for each image: its [CLS] token, or its patch tokens' mean, or several such."""
+    patches = tokens[:, 1:]
+    if pooling == "mean-max":
+        return torch.cat([patches.mean(dim=1), patches.amax(dim=1)], dim=1)
+    if pooling == "grid":
+        planes = patches.transpose(1, 2).unflatten(2, (math.isqrt(patches.shape[1]), -1))
+        return F.adaptive_avg_pool2d(planes, GRID).flatten(1)
+    return tokens[:, 0] if pooling == "cls" else patches.mean(dim=1)
 
 
 class Decoder(nn.Module):

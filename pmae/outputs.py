@@ -59,6 +59,10 @@ KINDS: dict[str, Callable[[Path], bool]] = {
     "events": lambda path: path.suffix == ".pmae" or b"hidden_share" in _head(path),
     "pictures": lambda path: _has_arrays(path, "image visible hidden reconstructed", ""),
     "report": _starts(rb"<!doctype html>.*<title>pmae report: "),
+    "held-out predictions": lambda path: (
+        _starts(rb"path,split,label,prediction,confidence\r\n")(path)
+        and any(path.parent.glob("*classifier.safetensors"))
+    ),
     "embeddings": _is_embeddings,
     "model": _is_export,
     "masks": _starts(rb'(\{"info": )?\{"description": "Model-labelled by pmae segment"'),

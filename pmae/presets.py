@@ -46,6 +46,8 @@ REDUCED: dict[str, Any] = {
     "probe_epochs": 30,
 }
 
+EARLIER = {"quick": "quick-1"}
+
 PRESETS: dict[str, dict[str, Any]] = {
     # Seconds: shows that everything runs, and learns next to nothing.
     "smoke": QUICK
@@ -62,7 +64,19 @@ PRESETS: dict[str, dict[str, Any]] = {
         "tokenizer_steps": 8,
     },
     # Minutes on two CPU cores.
-    "quick": QUICK,
+    "quick": QUICK
+    | {
+        "decoder_width": 32,
+        "target": "image",
+        "drop_patches": 0.5,
+        "edge_weight": 0.3,
+        "crop_area": 0.8,
+        "budget": 46_000,
+        "pooling": "search",
+        "label_curve": True,
+    },
+    # What `quick` was in the first release. Its runs still resume.
+    "quick-1": QUICK,
     # The most accurate that we have found for two CPU cores: see the book's chapter on it.
     "best": {
         "depth": 4,

@@ -52,7 +52,7 @@ def _own_recipes(store: Store) -> Workload:
     """What retraining has yet to do in the chapters on our own recipes, by their old records."""
     paths = store.results.glob("*/*.json") if store.retrain_before else ()
     old = [read_record(path) for path in paths if path.stat().st_mtime < store.retrain_before]
-    old = [record for record in old if record["config"]["preset"] in ("quick", "best")]
+    old = [record for record in old if record["config"]["preset"] in ("quick", "quick-1", "best")]
     return Workload(len(old), 0, sum(record["training_seconds"] for record in old))
 
 

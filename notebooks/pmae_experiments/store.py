@@ -19,7 +19,7 @@ from filelock import FileLock
 
 from pmae.commands.evaluate import evaluate, file_stem
 from pmae.commands.finetune import finetune, finetuning_precision
-from pmae.commands.pretrain import Plan, execute, plan
+from pmae.commands.pretrain import Plan, execute, plan, plan_in
 from pmae.config import Config, FinetuneConfig
 from pmae.data import SYNTHETIC, ImageSet, Shape
 from pmae.device import meets
@@ -288,8 +288,8 @@ def train_in(folder: Path, configs: Sequence[Config], overwrite: object = False)
     """Train in a folder of the caller's, and not in a store. Several seeds get one each in it."""
     outcomes = []
     for config in configs:
-        planned = plan(config)
         out = folder / f"seed-{config.seed}" if len(configs) > 1 else folder
+        planned = plan_in(out, config, parse_flag("overwrite", overwrite))
         run = execute(planned, out, parse_flag("overwrite", overwrite))
         outcomes.append(Obtained(run.result, planned.data, run.pictures_path, trained=True))
     return outcomes

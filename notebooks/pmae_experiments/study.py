@@ -8,6 +8,7 @@ from pmae.config import Config, FinetuneConfig
 from pmae.results.records import Record
 from pmae_experiments.design import PRESET, SWEPT_ONCE, Arm, Experiment, finetuning_recipe
 from pmae_experiments.diagnostics import Diagnostics
+from pmae_experiments.edge_map import with_edge_map
 from pmae_experiments.store import Store
 
 CHEAP: dict[str, Any] = {"probes": "linear", "curve": False}
@@ -194,6 +195,7 @@ class Study:
         split = record["reported"]["split"]
         row |= {"split": split, "linear_val": score(record, split="val")}
         row |= {name: score(record, name) for name in record["scores"] | record["baselines"]}
+        row["edges"] = score(with_edge_map(self.store, record), "edges")
         for pooling, probes in record["scores_by_pooling"].items():
             row |= {f"{name}_{pooling}": entry[split] for name, entry in probes.items()}
         if seed in self._finetuned_seeds(arm):
@@ -207,6 +209,8 @@ class Study:
 
     def baseline(self, name: str, split: str | None = None) -> list[float]:
         """It does not depend on the method, so any arm has it."""
+        if name == "edges":
+            return [score(with_edge_map(self.store, self.first), name, split)]
         return self.scores(self.arms[0], name, split)
 
     @property

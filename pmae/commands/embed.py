@@ -8,32 +8,26 @@ import numpy as np
 
 from pmae.config import Config
 from pmae.console import say
-from pmae.data.imageset import SPLITS, UNLABELLED
+from pmae.data.imageset import SPLITS
 from pmae.data.preprocessing import Subset
 from pmae.device import default_modes, pick_device
 from pmae.errors import PmaeError, unknown
 from pmae.files import as_text_cell
 from pmae.outputs import check, writing
+from pmae.results.predictions import label_names
 from pmae.results.run import PathLike, Run
 from pmae.scoring.features import extract_features
-from pmae.scoring.scores import POOLING_WITHOUT_LABELS
+from pmae.scoring.scores import unchosen_pooling
 
 FORMAT_VERSION = 1
 Arrays = dict[str, np.ndarray]
-
-
-def _label_names(arrays: Arrays) -> list[str]:
-    labels, classes = arrays["labels"], arrays["classes"]
-    if labels.ndim == 2:
-        return ["|".join(classes[flags == 1]) for flags in labels]
-    return ["" if label == UNLABELLED else str(classes[label]) for label in labels]
 
 
 def _write_csv(path: Path, arrays: Arrays) -> None:
     columns = {"path": list(arrays["paths"])} if "paths" in arrays else {}
     columns["split"] = list(arrays["splits"])
     if "labels" in arrays:
-        columns["label"] = _label_names(arrays)
+        columns["label"] = label_names(arrays["labels"], arrays["classes"].tolist())
     vectors = arrays["embeddings"]
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)
@@ -61,7 +55,7 @@ def embed(
 ) -> Arrays:
     """Embed every image of `dataset`, or one `split`, in the source's order and in fp32.
 
-    Returns `embeddings` [N, width] and `splits`, with `paths`, `labels` and `classes` where they
+    Returns `embeddings` [N, features] and `splits`, with `paths`, `labels` and `classes` where they
     are known, and writes them to `out` (.npz or .csv) if that is given. `settings` are the
     fields of `Config` that concern reading and the device.
     """
@@ -82,10 +76,11 @@ def embed(
     say(*data.notes)
     if not run.finished:
         say(f"{run.folder} is unfinished: these are the weights of its last checkpoint.")
-    pooling = run.result["pooling"] if run.finished else run.config.pooling
-    pooling = config.pooling if settings.get("pooling", "auto") != "auto" else pooling
-    features = extract_features(encoder, Subset(data, rows, run.preprocessing, device), batch_size)
-    vectors = features[POOLING_WITHOUT_LABELS if pooling == "auto" else pooling]
+    pooling = unchosen_pooling(config)
+    if run.finished and settings.get("pooling", "auto") in ("auto", "search"):
+        pooling = run.result["pooling"]
+    sample = Subset(data, rows, run.preprocessing, device)
+    vectors = extract_features(encoder, sample, batch_size, [pooling])[pooling]
 
     membership = np.full(len(data.images), "", "<U5")
     for name, members in data.splits.items():

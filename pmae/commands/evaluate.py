@@ -12,9 +12,11 @@ from pmae.data.describing import describe
 from pmae.device import default_modes, pick_device
 from pmae.errors import PmaeError
 from pmae.outputs import check
+from pmae.results.predictions import CLASSIFIER, write_scored
 from pmae.results.records import Record, environment, evaluation_key, write_record
 from pmae.results.run import PathLike, Run, read_snapshots
-from pmae.scoring.scores import score_encoder, why_no_probes
+from pmae.scoring.public import load_public
+from pmae.scoring.scores import Scored, fit_and_score, why_no_probes
 
 OF_TRAINING = (
     *("history", "loss_curve", "hidden_share", "images_seen", "training_seconds"),
@@ -27,27 +29,34 @@ def file_stem(name: str, key: str) -> str:
     return re.sub(r"[^\w.-]+", "_", name)[:60] + f"-{key}"
 
 
-def score_run(run: Run, config: Config, data: ImageSet) -> Record:
+def scored_record(run: Run, config: Config, data: ImageSet) -> tuple[Record, Scored]:
     """The run's record, with the data and the scores of this evaluation in place of its own."""
     result, device = run.result, pick_device(config.device)
     earlier = (
         read_snapshots(run, run.checkpoint.header["steps"], run.encoder()) if config.curve else []
     )
+    scored = fit_and_score(run.encoder(), config, data, run.preprocessing, device, earlier)
     return {
         "keys": result["keys"] | {"evaluation": evaluation_key(config, data.fingerprint)},
         "config": config.as_dict(),
         "data": data.describe(),
         "pretrained_on": result["data"],
-        **score_encoder(run.encoder(), config, data, run.preprocessing, device, earlier),
+        **scored.entries,
         **{name: result[name] for name in OF_TRAINING if name in result},
         "evaluation_environment": environment(device, torch.float32),
-    }
+    }, scored
+
+
+def score_run(run: Run, config: Config, data: ImageSet) -> Record:
+    return scored_record(run, config, data)[0]
 
 
 def labelled_data(run: Run, config: Config) -> ImageSet:
     """`config`'s data as the finished `run` reads it, if a classifier can be scored on it."""
     trained_on = run.result["data"]["name"]
-    if config.curve:  # refuse before anything is read
+    if config.compare:  # these two may refuse, and so come before any reading
+        load_public(config.compare, config.compare_size)
+    if config.curve:
         read_snapshots(run, run.checkpoint.header["steps"], run.encoder())
     data = run.read(config)
     if reason := why_no_probes(data.limited(config.limit)):
@@ -72,6 +81,14 @@ def evaluate(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
     data = labelled_data(run, config)
     key = evaluation_key(config, data.fingerprint)
     check(path := run.evaluations_folder / f"{file_stem(data.name, key)}.json", "record")
-    record = write_record(path, score_run(run, config, data), run.folder)
+    record, scored = scored_record(run, config, data)
+    table = path.with_suffix(".csv")
+    write_scored(scored, data, run.folder, path.with_suffix(f".{CLASSIFIER}"), table)
+    record = write_record(path, record, run.folder)
     say(f"Wrote {path}.")
+    if config.compare or config.group_column != run.config.group_column:
+        from pmae.results.report import write_report
+
+        write_report(run, data, pick_device(config.device), path)
+        say(f"Report: {path.with_suffix('.html')}")
     return record

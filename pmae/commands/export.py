@@ -9,16 +9,36 @@ from pmae.console import say
 from pmae.data.preprocessing import Preprocessing
 from pmae.errors import PmaeError
 from pmae.files import json_bytes
-from pmae.model import TIMM_POOLING, Encoder, encoder_arguments
+from pmae.model import GRID, TIMM_POOLING, Encoder, encoder_arguments
 from pmae.outputs import check, writing
 from pmae.results.records import Record
 from pmae.results.run import PathLike, Run
-from pmae.results.summary import POOLING_NAMES, markdown_table, score_table, verdict, warnings
+from pmae.results.summary import (
+    POOLING_NAMES,
+    markdown_table,
+    score_table,
+    token_pooling,
+    verdict,
+    warnings,
+)
 from pmae.settings import parse_flag
 
 FORMAT_VERSION = 1
 ARCHITECTURE = "vit_tiny_patch16_224"  # any plain ViT would do: `model_args` sets its shape
 FILES = ("model.safetensors", "config.json", "README.md")
+# For each pooling that timm does not have: what it adds, and how to compute it from the tokens.
+GRID_CODE = (
+    "`torch.nn.functional.adaptive_avg_pool2d("
+    f"t.mT.unflatten(2, model.patch_embed.grid_size), {GRID}).flatten(1)`"
+)
+WIDER = {
+    "mean-max": ("the tokens' maximum", "`torch.cat([t.mean(1), t.amax(1)], 1)`"),
+    "grid": ("the tokens' layout", GRID_CODE),
+    "grid-edges": (
+        "the tokens' layout and pmae's fixed edge map",
+        f"{GRID_CODE}, and then that map",
+    ),
+}
 
 CARD = """\
 ---
@@ -83,6 +103,26 @@ def _scores(record: Record) -> str:
     return "\n\n".join(paragraphs)
 
 
+def _lacking(record: Record, pooling: str) -> str:
+    """What timm's output lacks, where the run's scores and `embed` use a wider pooling."""
+    if record["pooling"] not in WIDER:
+        return ""
+    text = (
+        f"timm's output lacks {WIDER[record['pooling']][0]}, which the linear probe and `pmae "
+        f"embed` use. With `t = model.forward_features(x)[:, 1:]`, their vector is "
+        f"{WIDER[record['pooling']][1]}."
+    )
+    if record["scores"]:
+        split = record["reported"]["split"]
+        own, wide = (
+            record["scores_by_pooling"][p]["linear"][split] for p in (pooling, record["pooling"])
+        )
+        text += (
+            f" On timm's output the probe has {own or 0:.1f}% on {split}, and not {wide or 0:.1f}%."
+        )
+    return text
+
+
 def _card(record: Record, preprocessing: Preprocessing, pooling: str, classifies: bool) -> str:
     trained_on, note = record.get("pretrained_on") or record["data"], ""
     if preprocessing.levels:
@@ -93,7 +133,7 @@ def _card(record: Record, preprocessing: Preprocessing, pooling: str, classifies
         )
     elif preprocessing.channels not in (1, 3):
         note = f" Give each image as a float tensor [{preprocessing.channels}, H, W] from 0 to 1."
-    output = f"Its output is {POOLING_NAMES[pooling]}."
+    output = f"Its output is {POOLING_NAMES[pooling]}. {_lacking(record, pooling)}".strip()
     if classifies:
         output = (
             "It was then fine-tuned, and gives a logit for each of `label_names` in config.json."
@@ -179,7 +219,8 @@ def export(run: PathLike, out: PathLike, overwrite: bool = False) -> Path:
         raise PmaeError(
             f"{folder} holds another model. Choose another folder, or replace it with --overwrite."
         )
-    pooling = record["pooling"]
+    pooling = token_pooling(record)
     write_timm_folder(folder, encoder, run.config, preprocessing, pooling, record, overwrite)
+    say(*filter(None, [_lacking(record, pooling)]))
     say(f'Wrote {folder}. Load it with timm.create_model("local-dir:{folder}", pretrained=True).')
     return folder

@@ -10,7 +10,7 @@ from timm.optim import param_groups_layer_decay
 from torch import Tensor, nn
 
 from pmae.checkpoint import Checkpoint, write_checkpoint
-from pmae.commands.evaluate import file_stem, labelled_data, score_run
+from pmae.commands.evaluate import file_stem, labelled_data, scored_record
 from pmae.commands.export import FILES, why_not_timm, write_timm_folder
 from pmae.config import Config, FinetuneConfig
 from pmae.console import progress, say
@@ -21,11 +21,13 @@ from pmae.model import TIMM_POOLING, Encoder, pool
 from pmae.optim import Update, schedule
 from pmae.outputs import check
 from pmae.randomness import Draws, Stream, seeded
+from pmae.results.predictions import CLASSIFIER, write_classifiers
 from pmae.results.records import Record, evaluation_key, read_record, write_record
 from pmae.results.run import PathLike, Run, locked
+from pmae.scoring.classifier import Classifiers, Head
 from pmae.scoring.features import encode_splits, extract_features, labelled_samples
 from pmae.scoring.metrics import headline, score_entry
-from pmae.scoring.probes import logistic, probabilities
+from pmae.scoring.probes import Labelled, logistic, probabilities
 from pmae.settings import parse_settings, rules
 from pmae.training.loop import check_finite
 
@@ -122,6 +124,13 @@ class FineTuner:
         return probabilities(logits, self.data.multilabel)
 
     @torch.no_grad()
+    def head(self, val: Subset, labels: Tensor) -> Head:
+        """That of the best epoch, calibrated on validation."""
+        features = extract_features(self.best, val)[POOLING]
+        weight, bias = (self.best.get_parameter(f"head.{name}") for name in ("weight", "bias"))
+        return Head.calibrated(0 * features[0], weight.T, bias, Labelled(features, labels))
+
+    @torch.no_grad()
     def _start_head(self, val: Subset, val_labels: Tensor) -> None:
         """Start the head as a linear probe. A small set has too few steps to learn one anew."""
         train = self.train, self.labels[self.train.rows]
@@ -194,18 +203,27 @@ def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
     folder = _folder(run.finetune_folder / file_stem(data.name, key), config.precision)
     result = folder / f"result-{evaluation_key(config, data.fingerprint)}.json"
     with locked(folder):
-        if result.exists() and read_record(result)["data"]["classes"] == list(data.classes):
+        finished = result.exists() and read_record(result)["data"]["classes"] == list(data.classes)
+        if finished and ((folder / CLASSIFIER).exists() or not (folder / CHECKPOINT).exists()):
             say(f"{result} is finished.")
             return read_record(result)
         for name, kind in {CHECKPOINT: "tensors", **dict.fromkeys(FILES, "model")}.items():
-            check(folder / name, kind)
+            if not finished:
+                check(folder / name, kind)
         used = data.limited(config.limit)
         samples = labelled_samples(used, run.preprocessing, device, config.score_test)
         tuner = FineTuner(run, config, recipe, samples.pop("train")[0], **passes)
         tuner.fit(*samples["val"], folder / CHECKPOINT)
         pairs = {name: (tuner.predict(tuner.best, s), y) for name, (s, y) in samples.items()}
         curve = tuner.traces["val"]
-        record = score_run(run, config, data)
+        record, scored = scored_record(run, config, data)
+        assert scored.classifiers
+        heads, about = {"finetuned": tuner.head(*samples["val"])}, scored.classifiers.about
+        write_classifiers(
+            folder / CLASSIFIER, Classifiers(heads, scored.classifiers.familiar, about)
+        )
+        if finished:  # by a release that kept no classifier for `predict`
+            return read_record(result)
         record["keys"]["finetune"] = key
         record["scores"]["finetune"] = score_entry(pairs) | {
             "epoch": len(curve) - int(curve.flip(0).argmax()),

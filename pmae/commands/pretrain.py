@@ -2,7 +2,7 @@
 
 import dataclasses
 import shlex
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +19,15 @@ from pmae.distributed import SINGLE_PROCESS, World
 from pmae.errors import PmaeError, plural, some
 from pmae.objectives.vqgan import OF_TOKENIZER
 from pmae.outputs import check, remove, state
+from pmae.presets import EARLIER
 from pmae.results.importing import open_start
 from pmae.results.pictures import make_pictures, write_pictures
+from pmae.results.predictions import write_scored
 from pmae.results.records import environment, record_keys, write_record
 from pmae.results.run import PathLike, Run, locked, read_snapshots
 from pmae.results.source import source_of
-from pmae.scoring.scores import score_encoder
+from pmae.scoring.public import load_public
+from pmae.scoring.scores import fit_and_score
 from pmae.settings import parse_flag
 from pmae.training.loop import Clock, check_tensorboard, describe_training, train
 from pmae.training.step import Trainer
@@ -110,7 +113,24 @@ def plan(config: Config, download: bool = True) -> Plan:
             "No mask has any background (0), so all of each image would count as objects. Name "
             "its values, as --mask-background 2,3 for a trimap, or confirm --mask-background 0."
         )
+    if config.compare and download:
+        load_public(config.compare, config.compare_size)
     return Plan(config.resolve(data.size, len(data.splits["train"])), data, earlier)
+
+
+def plan_in(out: PathLike, config: Config, overwrite: bool = False) -> Plan:
+    """`plan`, or the stored settings where the same command made `out` under an earlier preset."""
+    run = Run(out)
+    with suppress(PmaeError):
+        earlier = config.replace(preset=EARLIER.get(config.preset, config.preset))
+        if earlier.preset != config.preset and not (overwrite and run.finished):
+            alike = all(
+                getattr(run.config, n) == getattr(earlier, n) for n in ("crop_area", "edge_weight")
+            )
+            if alike and (planned := plan(earlier)).keys == run.checkpoint.header["keys"]:
+                say(f"{run.folder} keeps the settings of its time: the preset {earlier.preset}.")
+                return planned
+    return plan(config)
 
 
 def _check_same(run: Run, planned: Plan) -> None:
@@ -239,8 +259,11 @@ def _complete(run: Run, planned: Plan, start: Start, world: World) -> None:
     write_pictures(run.pictures_path, make_pictures(trainer.objective, sample))
     encoder = trainer.objective.model.encoder
     earlier = read_snapshots(run, trainer.steps, encoder) if config.curve else []
-    scores = score_encoder(encoder, config, data, start.preprocessing, sample.device, earlier)
-    record = identity | {"data": data.describe()} | scores | describe_training(trainer, clock)
+    scored = fit_and_score(encoder, config, data, start.preprocessing, sample.device, earlier)
+    write_scored(scored, data, run.folder, run.classifier_path, run.predictions_path)
+    record = (
+        identity | {"data": data.describe()} | scored.entries | describe_training(trainer, clock)
+    )
     record["objective"] = trainer.objective.describe(sample.held_out(MEASURED_IMAGES))
     machine = environment(sample.device, trainer.dtype)
     machine |= {"precision": precision, "processes": world.size}
@@ -338,7 +361,7 @@ def pretrain(
     config = dataset if isinstance(dataset, Config) else Config(dataset=dataset)
     overwrite, world = parse_flag("overwrite", overwrite), World.from_environment()
     with world.in_turn():
-        planned = plan(config.replace(**settings))
+        planned = plan_in(out, config.replace(**settings), overwrite)
     _check_spread(planned, world)
     with world.joined(pick_device(planned.config.device)):
         if world.is_rank_zero:

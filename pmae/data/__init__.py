@@ -10,6 +10,7 @@ from pmae.data import named
 from pmae.data.arrays import from_arrays, notes_on_keys, read_npz
 from pmae.data.coco import array_names
 from pmae.data.folder import read_folder
+from pmae.data.groups import with_grouped_splits
 from pmae.data.imageset import ImageSet
 from pmae.data.label_images import without
 from pmae.data.masks import read_coco
@@ -95,4 +96,7 @@ def load_dataset(
     it is `with_masks`, their files are not read.
     """
     shape = shape or Shape(config.image_size, config.size_step)
-    return _read(config, shape, download, with_masks).with_scorable_splits().with_all_splits()
+    if config.group_column and not config.labels:
+        raise PmaeError("group_column is a column of a folder's table. Give that with --labels.")
+    data = _read(config, shape, download, with_masks).with_scorable_splits()
+    return data.with_all_splits() if data.groups is None else with_grouped_splits(data)

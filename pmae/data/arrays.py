@@ -193,4 +193,5 @@ def from_arrays(
         classes=classes,
         masks=masks,
         notes=tuple(notes),
+        originals=() if (height, width) == (side, side) else tuple(images.values()),
     )

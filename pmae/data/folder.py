@@ -8,6 +8,7 @@ import numpy as np
 from pmae.config import Config
 from pmae.data import coco
 from pmae.data.decoding import decode_files, pixel_notes
+from pmae.data.groups import numbered_groups
 from pmae.data.imageset import SPLITS, UNLABELLED, ImageSet
 from pmae.data.labels import apply_table
 from pmae.data.layout import read_layout
@@ -64,8 +65,10 @@ def read_folder(root: Path, config: Config, shape: Shape, with_masks: bool = Tru
     if by_coco:
         coco.apply_layout(listing, annotations)
     if config.labels:
-        columns = config.file_column, config.label_column, config.split_column
+        columns = config.file_column, config.label_column, config.split_column, config.group_column
         apply_table(listing, Path(config.labels).expanduser(), *columns)
+        if (config.group_column or config.split_column) and all(n is None for n in listing.labels):
+            listing.labels = read_layout(root, files.images, config.layout).labels
     elif tables := [name for name in others if name.lower().endswith(TABLES)]:
         notes.append(f"Labels in {some(tables, 3)} would be read only with --labels.")
     _without_placeholders(listing)
@@ -76,15 +79,23 @@ def read_folder(root: Path, config: Config, shape: Shape, with_masks: bool = Tru
     paths = [listing.paths[row] for row in kept]
     splits = np.array([listing.splits[row] or "" for row in kept])
     labels, classes = _label_array([listing.labels[row] for row in kept], listing.multilabel)
+    digests = np.array(index.digests, np.uint64)
+
+    def grouped(cells: list[str]) -> np.ndarray:
+        return numbered_groups([cells[row] for row in kept], digests)
+
     data = ImageSet(
         name=root.name,
         images=images,
-        digests=np.array(index.digests, np.uint64),
+        digests=digests,
         splits={split: np.flatnonzero(splits == split) for split in SPLITS},
         labels=labels,
         classes=classes,
         paths=tuple(paths),
         levels=levels,
+        groups=grouped(listing.groups) if listing.groups else None,
+        likely_groups={title: grouped(cells) for title, cells in listing.likely_groups.items()},
+        root=root,
         notes=(*notes, *listing.notes, *files.notes, *pixel_notes(index, shape, images, levels)),
     )
     if not with_masks:

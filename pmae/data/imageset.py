@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,10 @@ class ImageSet:
     levels: tuple[float, float] | None = None  # the values of deep images that became 0 and 255
     cut: tuple[str, ...] = ()  # the splits that were cut from train
     notes: tuple[str, ...] = field(default=())  # what the user should know about the reading
+    groups: np.ndarray | None = None  # [N] numbers, shared by the images of a patient or the like
+    likely_groups: dict[str, np.ndarray] = field(default_factory=dict)  # by a table's titles
+    root: Path | None = None  # the folder that `paths` are in
+    originals: tuple[np.ndarray, ...] = ()  # or the arrays, before they were resized
 
     def __post_init__(self) -> None:
         ordered = {}
@@ -72,6 +77,8 @@ class ImageSet:
         whole = hashlib.sha256()
         for split, rows in self.splits.items():
             whole.update(f"{split}:{len(rows)}".encode() + self._identities(rows).tobytes())
+            if self.groups is not None:
+                whole.update(self.groups[rows].astype("<i8").tobytes())
         return whole.hexdigest()[:16]
 
     @property
@@ -100,6 +107,10 @@ class ImageSet:
             return rows[:0]
         known = self.labels[rows] != UNLABELLED
         return rows[known.all(axis=1) if self.multilabel else known]
+
+    def name_of(self, row: int) -> str:
+        """Its path, or its place among an array's images: train's first, then val's and test's."""
+        return self.paths[row] if self.paths else f"row {row}"
 
     def limited(self, limit: int | None) -> "ImageSet":
         """At most `limit` images of each split. The digests' order makes this a random sample."""
@@ -168,4 +179,5 @@ class ImageSet:
             **{split: len(rows) for split, rows in self.splits.items()},
             "cut_from_train": list(self.cut),
             "channels": self.channels,
+            **({} if self.groups is None else {"groups": len(np.unique(self.groups))}),
         }

@@ -1,8 +1,10 @@
 """Labels, and splits if it has them, from a table."""
 
 import re
+import shlex
 from pathlib import Path
 
+from pmae.data.groups import looks_like_groups
 from pmae.data.listing import SPLIT_NAMES, Listing
 from pmae.data.table import LABEL_TITLES, NUMBER, FileFinder, Table, read_table
 from pmae.errors import PmaeError, some
@@ -11,6 +13,7 @@ SPLIT_TITLES = {"split", "subset"}
 SPLIT_FLAG = re.compile(r"(?i)is[_ ]?(train|val|valid|test)")
 FLAGS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True, "": False}
 LISTED = re.compile(r"""\[((\s*('[^']*'|"[^"]*"|\d+)\s*,?)*)\]""")  # as Python prints a list
+MOST_UNUSED = 40  # columns that are searched for groups
 MOST_GRADES = 10  # of numbers with decimals, more are measurements
 Labels = tuple[str, ...] | None
 
@@ -83,6 +86,8 @@ def _label_columns(table: Table, wanted: str | None, taken: set[int | None]) -> 
     odd = {c: sorted(v for v in _values(table, c) if v.lower() not in FLAGS) for c in others}
     if len(others) == 1 or (others and not any(odd.values())):
         return others
+    if not others and len(taken - {None}) > 1:  # the table is there for its splits or groups
+        return []
     if not others:
         raise PmaeError(f"{table.path} has file names and no labels. Add a column of labels.")
     titles = some([repr(table.header[column]) for column in others], 20)
@@ -159,21 +164,48 @@ def _check_spelling(table: Table, labels: dict[int, Labels]) -> None:
             )
 
 
+def _read_groups(
+    listing: Listing, table: Table, rows: dict[int, list[str]], group: int | None, unused: list[str]
+) -> None:
+    def cells(column: int) -> list[str]:
+        return [
+            _tidy(rows[row][column]) if row in rows else "" for row in range(len(listing.paths))
+        ]
+
+    if group is not None:
+        listing.groups = cells(group)
+        listing.notes.append(
+            f"{len(set(listing.groups) - {''}):,} groups come from column {table.header[group]!r}, "
+            f"and {listing.groups.count(''):,} files have none."
+        )
+        return
+    for title in unused[:MOST_UNUSED]:
+        if looks_like_groups(title, found := cells(table.header.index(title)), listing.labels):
+            listing.likely_groups[title] = found
+            listing.notes.append(
+                f"Warning: {title!r} looks like a patient or specimen with several images. Keep "
+                f"each on one side of the splits with --group-column {shlex.quote(title)}."
+            )
+
+
 def apply_table(
     listing: Listing,
     path: Path,
     file_column: str | None,
     label_column: str | None,
     split_column: str | None = None,
+    group_column: str | None = None,
 ) -> None:
     """Replace the labels that the folders gave with the table's, and report what is unmatched."""
     find = FileFinder(listing.paths)
     table = read_table(path, find, file_column)
     split = _split_column(table, split_column, label_column)
-    columns = _label_columns(table, label_column, {table.file_column, split})
+    group = table.column(group_column, "group_column") if group_column else None
+    columns = _label_columns(table, label_column, {table.file_column, split, group})
     width = 1 + max(table.file_column, *(c for c, title in enumerate(table.header) if title))
     labels: dict[int, Labels] = {}
     splits: dict[int, str] = {}
+    rows: dict[int, list[str]] = {}
     absent = []
     read: dict[tuple[str, ...], Labels] = {}  # a table has few distinct labels
     for line, cells in table.rows:
@@ -192,7 +224,7 @@ def apply_table(
         written = tuple(cells[column] for column in columns)
         if written not in read:
             read[written] = _row_labels(table, line, cells, columns)
-        names = read[written]
+        names, rows[files[0]] = read[written], cells
         if labels.setdefault(files[0], names) != names:
             raise PmaeError(
                 f"{path}, line {line}: {name!r} has another label in an earlier row. Keep one "
@@ -221,14 +253,19 @@ def apply_table(
         f"from {'the bare numbers in ' if bare else ''}column "
         f"{table.header[table.file_column] or str(table.file_column + 1)!r}."
     )
+    if not columns:
+        said = f"{path.name} has no labels, so the classes are the folders."
     if split is not None:
         said += f" The splits of {len(splits):,} come from column {table.header[split]!r}."
     unused = [
-        t for c, t in enumerate(table.header) if t and c not in (table.file_column, split, *columns)
+        t
+        for c, t in enumerate(table.header)
+        if t and c not in (table.file_column, split, group, *columns)
     ]
     if unused:
         said += f" Not used: {some(list(map(repr, unused)))}."
     listing.notes += [f"{said} {table.remark}".strip(), *doubts]
+    _read_groups(listing, table, rows, group, unused)
     if absent:
         listing.notes.append(f"Names in the table with no file ({len(absent):,}): {some(absent)}.")
     if unlisted := [name for row, name in enumerate(listing.paths) if row not in labels]:

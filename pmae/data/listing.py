@@ -29,6 +29,8 @@ class Listing:
     labels: list[tuple[str, ...] | None]
     multilabel: tuple[str, ...] = ()  # the classes, where an image may have several
     notes: list[str] = field(default_factory=list)
+    groups: list[str] | None = None  # each image's, or empty
+    likely_groups: dict[str, list[str]] = field(default_factory=dict)  # by a table's titles
 
 
 def composed(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
@@ -11,78 +12,98 @@ from matplotlib.figure import Figure
 from pmae.data import ImageSet
 from pmae.data.describing import describe
 from pmae.data.preprocessing import Subset
-from pmae.outputs import write
-from pmae.results import plots, summary
+from pmae.outputs import writing
+from pmae.results import examples, plots, summary
 from pmae.results.pictures import read_pictures
 from pmae.results.plots.images import reconstruction_caption
+from pmae.results.plots.records import label_curve
+from pmae.results.plots.style import PANEL_WIDTH
+from pmae.results.records import read_record
 from pmae.results.run import Run
 from pmae.scoring.features import extract_features
 
 SEARCHED_IMAGES = 2000
 MAPPED_IMAGES = 1000
+MOST_CLASSES_IN_A_MATRIX = 12  # more could not be read on a phone
 
 
 class Section(NamedTuple):
     title: str
     text: str
-    figure: Figure
+    figure: Figure | None = None
+    cards: tuple[examples.Card, ...] = ()
+    table: list[list[str]] | None = None
 
     @property
     def source(self) -> str:
+        """The figure, narrow enough for its text to be read on a phone."""
+        assert self.figure
+        self.figure.set_size_inches(PANEL_WIDTH, min(self.figure.get_figheight(), 4.6))
         encoded = base64.b64encode(plots.render(self.figure, "svg")).decode()
         return f"data:image/svg+xml;base64,{encoded}"
 
 
-def _score_sections(record: summary.Record) -> list[Section]:
-    if not record["scores"]:
-        return []
-    split = record["reported"]["split"]
+def _score_sections(record: summary.Record, data: ImageSet, predictions: Path) -> list[Section]:
+    split, sections = record["reported"]["split"], []
+    if rows := summary.class_table(record):
+        text = "The share of its images that the linear probe finds, beside the best baseline."
+        sections.append(Section("Each class", text, table=rows))
+    if cards := examples.mistakes(data, predictions, split):
+        text = (
+            f"The {split} images on which the probe was surest and wrong. Check their labels. "
+            f"Every held-out image is in {predictions.name}."
+        )
+        sections.append(Section("The most confident mistakes", text, cards=cards))
     if record["confusion"] is None:
-        title, text = "Each label", f"The linear probe's AUC for each label, on {split}."
-    else:
-        title = "Confusion matrix"
+        rows = [["Label", "AUC, %"]]
+        aucs = zip(data.classes, record["scores"]["linear"]["auc_by_label"][split], strict=True)
+        rows += [[name, "n/a" if auc is None else f"{auc:.1f}"] for name, auc in aucs]
+        sections.append(Section("Each label", f"On {split}. 50 is chance.", table=rows))
+    elif len(data.classes) <= MOST_CLASSES_IN_A_MATRIX:
         text = f"The linear probe's answers on {split}. Those off the diagonal are mistakes."
-    probes = (
-        "A probe is a small classifier on the frozen encoder's vectors. Pre-training has helped if "
-        "the linear probe passes the dotted line: the same classifier on an untrained encoder or "
-        "on the pixels, or always naming the largest class."
-    )
-    answers = Section(title, text, plots.confusion_matrix(record))
-    if not record["baselines"]:
-        return [answers]
-    return [Section("Probes and baselines", probes, plots.scores(record)), answers]
+        sections.append(Section("Confusion matrix", text, plots.confusion_matrix(record, True)))
+    if record.get("label_curve"):
+        text = (
+            "The same probe with only a few labelled images of each class, as the mean of several "
+            "draws. Where a line is still rising, more labels will help."
+        )
+        sections.append(Section("How many labels it takes", text, label_curve(record)))
+    return sections
 
 
-def _reconstructions(run: Run) -> list[Section]:
-    if not run.pictures_path.exists():
-        return []
-    figure = plots.reconstructions(read_pictures(run.pictures_path))
-    return [Section("Reconstructions", reconstruction_caption(run.result), figure)]
-
-
-def write_report(run: Run, data: ImageSet, device: torch.device) -> None:
-    """Draw the report of the finished `run`, whose data is `data`."""
-    record = run.result
-    rows = data.limited(run.config.limit).splits["train"][:SEARCHED_IMAGES]
+def _data_sections(run: Run, pooling: str, data: ImageSet, device: torch.device) -> list[Section]:
+    rows, sections = data.splits["train"][:SEARCHED_IMAGES], []
     sample = Subset(data, rows, run.preprocessing, device)
-    features = extract_features(run.encoder(), sample)[record["pooling"]]
+    features = extract_features(run.encoder(), sample, None, [pooling])[pooling]
     mapped = min(len(rows), MAPPED_IMAGES)
-    sections = [
-        *_score_sections(record),
+    if cards := examples.copies(data):
+        text = "Held-out images with exactly the pixels of one in train. Remove one of each pair."
+        sections.append(Section("Copies across splits", text, cards=cards))
+    return [
+        *sections,
+        Section(
+            "Nearest neighbours",
+            f"Each row has an image, and those with the closest vectors among {len(rows):,} "
+            "training images. They should be alike in ways that matter to you, and not only in "
+            "lighting or background.",
+            cards=examples.neighbours(data, rows, features),
+        ),
         Section(
             "Map of the embeddings",
             f"{mapped:,} training images, placed so that similar vectors lie close together. The "
             "encoder never saw a label. The distances between groups mean little.",
-            plots.embedding_map(data, rows[:mapped], features[:mapped]),
+            plots.embedding_map(data, rows[:mapped], features[:mapped], True),
         ),
-        Section(
-            "Nearest neighbours",
-            f"Each column has an image, and those with the closest vectors among {len(rows):,} "
-            "training images. They should be alike in ways that matter to you, and not only in "
-            "lighting or background.",
-            plots.neighbours(data, rows, features),
-        ),
-        *_reconstructions(run),
+    ]
+
+
+def _method_sections(run: Run) -> list[Section]:
+    record, sections = run.result, []
+    if run.pictures_path.exists():
+        cards = examples.reconstructions(read_pictures(run.pictures_path))
+        sections.append(Section("Reconstructions", reconstruction_caption(record), cards=cards))
+    return [
+        *sections,
         Section(
             "Training loss",
             "How far the model is from restoring what was hidden. If this is still falling at the "
@@ -91,14 +112,25 @@ def write_report(run: Run, data: ImageSet, device: torch.device) -> None:
         ),
         Section("Hidden share", "How much of an image the masks hid.", plots.hidden_share(record)),
     ]
+
+
+def write_report(
+    run: Run, data: ImageSet, device: torch.device, evaluation: Path | None = None
+) -> None:
+    """Draw the report of the finished `run` on `data`, or beside the record of an `evaluation`."""
+    record = read_record(evaluation) if evaluation else run.result
+    path = evaluation.with_suffix(".html") if evaluation else run.report_path
+    predictions = evaluation.with_suffix(".csv") if evaluation else run.predictions_path
+    used = data.limited(record["config"]["limit"])
+    sections = _score_sections(record, used, predictions) if record["scores"] else []
+    sections += _data_sections(run, summary.token_pooling(record), used, device)
     template = files("pmae.results").joinpath("report.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         record=record,
-        verdict=summary.verdict(record),
-        warnings=summary.warnings(record),
-        table=summary.score_table(record) if record["scores"] else None,
-        pooling=summary.POOLING_NAMES[record["pooling"]],
+        summary=summary,
         notes=describe(data),
         sections=sections,
+        method=_method_sections(run),
     )
-    write(run.report_path, page.encode(errors="replace"), "report")
+    with writing(run.folder, [path.relative_to(run.folder).as_posix()], "report") as (scratch,):
+        scratch.write_bytes(page.encode(errors="replace"))

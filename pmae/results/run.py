@@ -34,6 +34,10 @@ LOCK = ".lock"
 ADDED = {
     "tensorboard/events.out.tfevents.*": "events",
     "evaluations/*.json": "record",
+    "evaluations/*.html": "report",
+    "evaluations/*.csv": "held-out predictions",
+    "evaluations/*.safetensors": "tensors",
+    "finetune/*/classifier.safetensors": "tensors",
     "finetune/*/result-*.json": "record",
     "finetune/*/checkpoint.safetensors": "tensors",
     "finetune/*/README.md": "model",
@@ -83,6 +87,8 @@ class Run:
         self.metrics_path = self.folder / "metrics.jsonl"
         self.pictures_path = self.folder / "pictures.npz"
         self.report_path = self.folder / "report.html"
+        self.classifier_path = self.folder / "classifier.safetensors"
+        self.predictions_path = self.folder / "predictions.csv"
         self.tensorboard_folder = self.folder / "tensorboard"
         self.snapshots_folder = self.folder / "snapshots"
         self.evaluations_folder = self.folder / "evaluations"
@@ -104,6 +110,8 @@ class Run:
             (self.report_path, "report"),
             (self.pictures_path, "pictures"),
             (self.metrics_path, "metrics"),
+            (self.predictions_path, "held-out predictions"),
+            (self.classifier_path, "tensors"),
             *((path, "tensors") for path in self.snapshots_folder.glob("step-*.safetensors")),
             (self.checkpoint_path, "tensors"),
         ]
@@ -196,19 +204,20 @@ class Run:
             if "labels" in settings:
                 return False
             with suppress(PmaeError):
-                return self._load(self.config.replace(**source)).fingerprint == header["data"]
+                return self.load(self.config.replace(**source)).fingerprint == header["data"]
             return False
 
         source = find_source(header, self.folder, dataset, is_own)
         return self.config.replace(**source | {"device": "auto", "score_test": True} | settings)
 
-    def _load(self, config: Config) -> ImageSet:
+    def load(self, config: Config) -> ImageSet:
+        """`config`'s data, brought to this run's size, channels and levels."""
         shape = dataclasses.replace(self.preprocessing.shape, fixed=True)
         return load_dataset(config, shape, with_masks=False)
 
     def read(self, config: Config) -> ImageSet:
-        """`config`'s data, brought to this run's size, channels and levels."""
-        data, header = self._load(config), self.checkpoint.header
+        """`load`, with a word on data that has changed, or has lost its table."""
+        data, header = self.load(config), self.checkpoint.header
         own, table = Path(header["source"]["dataset"]), header["source"]["labels"]
         if config.dataset == str(own):
             if data.fingerprint != header["data"]:

@@ -1,8 +1,11 @@
 """A record in words: the verdict, the warnings and the table that every front end shows."""
 
 import math
+import shlex
 from collections.abc import Sequence
 from typing import Any
+
+from pmae.errors import some
 
 PROBES = {
     "linear": "Linear probe",
@@ -11,9 +14,24 @@ PROBES = {
     "knn": "k-NN",
     "finetune": "Fine-tuned",
 }
-BASELINES = {"untrained": "Untrained encoder", "pixels": "Pixels", "majority": "Largest class"}
-POOLING_NAMES = {"cls": "the [CLS] token", "mean": "the mean of the patch tokens"}
+# Those of every record. Later ones have the edge map too, and with `compare` a public encoder.
+BASELINES = {
+    "untrained": "Untrained encoder",
+    "pixels": "Pixels' leading components",
+    "majority": "Largest class",
+}
+ALL_BASELINES = {"public": "Public encoder", "edges": "Edge map"} | BASELINES
+JOINED = {"joined": "Public encoder + ours", "edges_joined": "Public encoder + edge map"}
+POOLING_NAMES = {
+    "cls": "the [CLS] token",
+    "mean": "the mean of the patch tokens",
+    "mean-max": "the mean and the maximum of the patch tokens",
+    "grid": "the patch tokens, pooled on a grid",
+    "grid-edges": "the patch tokens, pooled on a grid and joined to the fixed edge map",
+}
+METRICS = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "auc": "mean AUC"}
 IMBALANCE = 2  # the largest class over the smallest
+FEW_IMAGES, FEWEST_UNITS = 100, 20
 Record = dict[str, Any]
 
 
@@ -23,21 +41,57 @@ def metric_name(record: Record) -> str:
 
 def baselines(record: Record) -> dict[str, dict[str, Any]]:
     """The baselines that were scored, by their titles."""
-    return {t: record["baselines"][n] for n, t in BASELINES.items() if n in record["baselines"]}
+    return {t: record["baselines"][n] for n, t in ALL_BASELINES.items() if n in record["baselines"]}
 
 
 def best_baseline(record: Record) -> tuple[str, float]:
-    """The hardest baseline to beat on the reported split, and its score."""
-    split = record["reported"]["split"]
-    name = max(BASELINES, key=lambda name: record["baselines"][name][split])
-    return name, record["baselines"][name][split]
+    """The baseline of the verdict, or else the best on validation, and its reported score."""
+    split, entries = record["reported"]["split"], record["baselines"]
+    name = max(entries, key=lambda name: entries[name].get("val", entries[name][split]) or 0)
+    name = record.get("verdict", {}).get("against", name)
+    return name, entries[name][split]
+
+
+def _unpaired(record: Record) -> dict[str, Any]:
+    """For a record with no verdict: two standard errors, as if the scores were independent."""
+    split, images = record["reported"]["split"], record["reported"]["images"]
+    ours, (name, theirs) = record["scores"]["linear"][split], best_baseline(record)
+    noise = 2 * math.sqrt((ours * (100 - ours) + theirs * (100 - theirs)) / images)
+    low, high = ours - theirs - noise, ours - theirs + noise
+    outcome = "better" if low > 0 else "worse" if high < 0 else "undecided"
+    return {
+        "outcome": outcome if images >= FEWEST_UNITS else "undecided",
+        **{"against": name, "ours": ours, "theirs": theirs, "lead": ours - theirs},
+        **{"interval": [low, high], "metric": record["metric"], "on": split},
+        **{"images": images, "units": images},
+    }
+
+
+def _evidence(found: dict[str, Any], title: str) -> str:
+    lead, (low, high) = found["lead"], found["interval"]
+    relation = (
+        f"{abs(lead):.1f} points {'above' if lead > 0 else 'below'}" if lead else "level with"
+    )
+    text = (
+        f"{found['ours']:.1f}% {METRICS[found['metric']]} on {found['on']}, {relation} the "
+        f"best of them ({title}, {found['theirs']:.1f}%)."
+    )
+    if found["units"] < FEWEST_UNITS:
+        what = "images" if found["units"] == found["images"] else "independent groups"
+        return f"{text} Only {found['units']} {what} were scored, which is too few to tell."
+    text += (
+        f" The lead's 95% interval is {low:+.1f} to {high:+.1f}, from {found['images']:,} images"
+    )
+    if found["outcome"] == "undecided":
+        text += ", so the difference is within the sampling error"
+    return text + (". So few give only a rough guide." if found["images"] < FEW_IMAGES else ".")
 
 
 def verdict(record: Record) -> str:
-    """One sentence on whether pre-training helped."""
+    """Whether pre-training helped, and the evidence."""
     if not record["scores"]:
         return f"There is no verdict, because {record['probes_skipped']}: the probes were skipped."
-    split, images = record["reported"]["split"], record["reported"]["images"]
+    split = record["reported"]["split"]
     ours = record["scores"]["linear"][split]
     if ours is None:
         return f"There is no verdict, because every {split} image has the same labels."
@@ -46,23 +100,47 @@ def verdict(record: Record) -> str:
             f"The linear probe has {ours:.1f}% {metric_name(record)} on {split}. There is no "
             "verdict, because the baselines were left out: evaluate with probes 'all' for one."
         )
-    name, theirs = best_baseline(record)
-    margin = ours - theirs
-    # Two standard errors of a difference of two proportions, as if they were independent. For a
-    # mean AUC this is only a rough guide.
-    noise = 2 * math.sqrt((ours * (100 - ours) + theirs * (100 - theirs)) / images)
-    if margin <= 0:
-        outcome, relation = "did not beat its baselines", f"{abs(margin):.1f} points below"
-    else:
-        outcome, relation = "beat its baselines", f"{margin:.1f} points above"
-    caveat = ""
-    if 0 < margin < noise:
-        caveat = f", which is within the sampling error of {images:,} images"
+    found = record.get("verdict") or _unpaired(record)
+    opening = {
+        "better": "Better. The encoder beat its baselines",
+        "worse": "Worse. The encoder did not beat its baselines",
+        "undecided": "Undecided. The encoder did not beat its baselines, or lose to them, clearly",
+    }[found["outcome"]]
+    title = {"pixels": "pixels"}.get(found["against"], ALL_BASELINES[found["against"]].lower())
+    return f"{opening}: its linear probe has {_evidence(found, title)}"
+
+
+def comparison(record: Record) -> str:
+    """What ours adds to a public encoder, or how to find out."""
+    if not (compared := record.get("compare")):
+        return (
+            "A public encoder may do better. To find out, run pmae evaluate RUN --compare "
+            "vit_small_patch14_dinov2.lvd142m, which downloads it."
+        )
+    found = compared["verdict"]
+    title = (ALL_BASELINES | JOINED)[found["against"]].lower()
     return (
-        f"The encoder {outcome}: its linear probe has {ours:.1f}% {metric_name(record)} on "
-        f"{split}, {relation if margin else 'level with'} the best of them "
-        f"({BASELINES[name].lower()}, {theirs:.1f}%){caveat}."
+        f"The public encoder is {compared['model']}, frozen, at {compared['size']} px. Joining "
+        f"ours to it, against using it alone or with the edge map, is {found['outcome']}: that has "
+        f"{_evidence(found, title)}"
     )
+
+
+def class_table(record: Record) -> list[list[str]]:
+    """Each class's sensitivity in percent, as the verdict measured it. It may have no rows."""
+    found = record.get("verdict", {})
+    if "sensitivity" not in found:
+        return []
+    rows = [["Sensitivity, %", "Images", "Ours", ALL_BASELINES[found["against"]]]]
+    columns = (found[name] for name in ("class_sizes", "sensitivity", "their_sensitivity"))
+    for name, size, *values in zip(record["data"]["classes"], *columns, strict=True):
+        rows.append([name, f"{size:,}", *("n/a" if v is None else f"{v:.0f}" for v in values)])
+    return rows
+
+
+def used(record: Record, split: str) -> int:
+    """How many of a split's images took part."""
+    return min(record["data"][split], record["config"]["limit"] or record["data"][split])
 
 
 def warnings(record: Record) -> list[str]:
@@ -76,9 +154,19 @@ def warnings(record: Record) -> list[str]:
     for split in ("test", "val"):
         if count := checks[f"{split}_in_train"]:
             found.append(
-                f"{count:,} of the {record['data'][split]:,} {split} images also occur in train, "
+                f"{count:,} of the {used(record, split):,} {split} images also occur in train, "
                 f"which flatters the {split} scores."
             )
+    for title, count in checks.get("test_groups_in_train", {}).items():
+        if count:
+            found.append(
+                f"{count:,} of the {used(record, 'test'):,} test images share their {title!r} with "
+                "train. If that is a patient or specimen, the scores are too high: add "
+                f"--group-column {shlex.quote(title)}."
+            )
+    rows = class_table(record)[1:] if record["scores"] and imbalanced(record) else []
+    if missed := [f"{row[0]} ({row[2]}%)" for row in rows if row[2].isdigit() and int(row[2]) < 50]:
+        found.append(f"The probe finds under half of these classes' images: {some(missed, 8)}.")
     tuned, frozen = (record["scores"].get(name, {}).get("val") for name in ("finetune", "linear"))
     if tuned is not None and tuned < frozen:
         found.append(
@@ -90,6 +178,8 @@ def warnings(record: Record) -> list[str]:
 
 
 def imbalanced(record: Record) -> bool:
+    if record.get("verdict", {}).get("metric") == "balanced_accuracy":
+        return True
     sizes = [size for row in record["confusion"] or () if (size := sum(row))]
     return bool(sizes) and max(sizes) >= IMBALANCE * min(sizes)
 
@@ -103,6 +193,8 @@ def score_table(record: Record) -> list[list[str]]:
     entries = [
         (PROBES[name], record["scores"][name]) for name in PROBES if name in record["scores"]
     ]
+    if "compare" in record:
+        entries += [(title, record["compare"][name]) for name, title in JOINED.items()]
     entries += [(f"Baseline: {title.lower()}", entry) for title, entry in baselines(record).items()]
     for title, entry in entries:
         values = [entry[s] for s in splits] + [entry[extra][split] for extra in extras]
@@ -125,10 +217,29 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     ]
 
 
+def token_pooling(record: Record) -> str:
+    """[CLS] or the mean: what timm gives, and the probes other than the linear one use."""
+    return record.get("token_pooling") or record["pooling"]
+
+
+def features(record: Record) -> str:
+    text, tokens = f"Features: {POOLING_NAMES[record['pooling']]}.", record.get("token_pooling")
+    untrained = record["baselines"].get("untrained", {}).get("pooling")
+    if record["config"]["pooling"] == "search" and untrained:
+        same = untrained == record["pooling"]
+        text += f" The untrained encoder chose {'the same' if same else POOLING_NAMES[untrained]}."
+    if "knn" in record["scores"] and tokens not in (None, record["pooling"]):
+        text += f" The other probes have {POOLING_NAMES[record['token_pooling']]}."
+    return text
+
+
 def summary(record: Record) -> str:
     """The closing table, the verdict and any warnings, as plain text."""
     lines = []
     if record["scores"]:
         lines = aligned(score_table(record))
-        lines += [f"Features: {POOLING_NAMES[record['pooling']]}.", ""]
-    return "\n".join([*lines, verdict(record), *(f"Warning: {w}" for w in warnings(record))])
+        lines += [features(record), ""]
+        if imbalanced(record) and 1 < len(rows := class_table(record)) <= 30:
+            lines += [*aligned(rows), ""]
+    lines += [verdict(record), *([comparison(record)] if "compare" in record else [])]
+    return "\n".join([*lines, *(f"Warning: {w}" for w in warnings(record))])

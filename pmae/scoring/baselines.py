@@ -3,75 +3,84 @@
 They do not depend on the method, so they are cached, and the arms of an experiment share them.
 """
 
+import dataclasses
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import torch
 
 from pmae.bases import PCA, obtain_basis
-from pmae.cache import read_value, write_value
+from pmae.checkpoint import read_tensors, write_tensors
 from pmae.config import EVALUATION_VERSION, TRAINING_VERSION, Config
-from pmae.data.preprocessing import Subset
+from pmae.errors import PmaeError
 from pmae.files import cache_folder, digest
 from pmae.maskings import version_of
 from pmae.model import Encoder, encoder_arguments
+from pmae.objectives.edges import EdgeLoss
 from pmae.randomness import Stream, seeded
 from pmae.scoring import probes
-from pmae.scoring.features import Samples, Splits, encode_splits, with_labels
+from pmae.scoring.features import Samples, edge_features, with_labels
+from pmae.scoring.linear import Fitted, fit_linear, fit_poolings
 
-FORMAT_VERSION = 1
-
-
-def better_pooling(config: Config, scores: dict[str, dict[str, Any]]) -> str:
-    if config.pooling != "auto":
-        return config.pooling
-    return max(scores, key=lambda pooling: scores[pooling]["val"] or 0)
+FORMAT_VERSION = 2
 
 
-def _linear(splits: Splits, classes: int) -> dict[str, Any]:
-    return probes.score(probes.logistic(splits["train"], splits["val"], classes), splits)
+def _majority(config: Config, samples: Samples) -> Fitted:
+    splits = with_labels(
+        {s: y.new_zeros(len(y), 1).float() for s, (_, y) in samples.items()}, samples
+    )
+    return Fitted.of(
+        probes.majority(splits["train"], len(samples["train"][0].data.classes)), splits
+    )
 
 
-def _on_pixels(config: Config, train: Subset, samples: Samples) -> dict[str, Any]:
-    basis, classes = obtain_basis("pca", train, config.width), len(train.data.classes)
+def _on_pixels(config: Config, samples: Samples) -> Fitted:
+    labelled = samples["train"][0]
+    train = dataclasses.replace(labelled, rows=labelled.data.splits["train"])
+    basis = obtain_basis("pca", train, config.width)
     coefficients = {
         split: torch.cat([basis.transform(chunk) for chunk in sample.chunks()])
         for split, (sample, _) in samples.items()
     }
-    splits = with_labels(coefficients, samples)
-    majority = probes.score(probes.majority(splits["train"], classes), splits)
-    return {"majority": majority, "pixels": _linear(splits, classes)}
+    return fit_linear(with_labels(coefficients, samples), len(train.data.classes))
 
 
-def _untrained(config: Config, train: Subset, samples: Samples) -> dict[str, Any]:
+def _untrained(config: Config, samples: Samples) -> Fitted:
     with seeded(config.seed, Stream.WEIGHTS):
-        fresh = Encoder(config, train.data.channels)
-    scores = {
-        pooling: _linear(splits, len(train.data.classes))
-        for pooling, splits in encode_splits(fresh, samples).items()
-        if config.pooling in (pooling, "auto")
-    }
-    pooling = better_pooling(config, scores)
-    return {"untrained": scores[pooling] | {"pooling": pooling}}
+        fresh = Encoder(config, samples["train"][0].data.channels)
+    pooling, fitted = fit_poolings(fresh, config, samples)
+    return dataclasses.replace(fitted[pooling], entry=fitted[pooling].entry | {"pooling": pooling})
 
 
-def baselines(config: Config, train: Subset, samples: Samples) -> dict[str, Any]:
-    """The `baselines` entry of a record."""
+def on_edges(config: Config, samples: Samples) -> Fitted:
+    features = {split: edge_features(sample) for split, (sample, _) in samples.items()}
+    classes = len(samples["train"][0].data.classes)
+    return fit_linear(with_labels(features, samples), classes, wide=True)
+
+
+def baselines(config: Config, samples: Samples, with_features: bool) -> dict[str, Fitted]:
+    train = samples["train"][0]
     versions = [TRAINING_VERSION, EVALUATION_VERSION, probes.VERSIONS["linear"]]
-    data = [
-        train.data.fingerprint,
-        train.preprocessing.as_dict(),
-        list(samples),
-        train.data.classes,
-    ]
+    data = [train.data.fingerprint, train.preprocessing.as_dict(), [*samples], train.data.classes]
 
-    def cached(fit: Callable[..., dict[str, Any]], *deciding: Any) -> dict[str, Any]:
-        key = digest([FORMAT_VERSION, versions, data, deciding])
-        path = cache_folder() / "baselines" / f"{key}.json"
-        if (entries := read_value(path)) is None:
-            write_value(path, entries := fit(config, train, samples))
-        return entries
+    def cached(fit: Callable[[Config, Samples], Fitted], *deciding: Any) -> Fitted:
+        key = digest([FORMAT_VERSION, versions, data, fit.__name__, deciding])
+        path = cache_folder() / "baselines" / f"{key}.safetensors"
+        with suppress(OSError, PmaeError):
+            if not with_features:
+                predicted, header = read_tensors(path, FORMAT_VERSION)
+                return Fitted(predicted, header["entry"])
+        fitted = fit(config, samples)
+        write_tensors(
+            path, fitted.predicted, {"format_version": FORMAT_VERSION, "entry": fitted.entry}
+        )
+        return fitted
 
     encoder = encoder_arguments(config, train.data.channels)
-    pixels = cached(_on_pixels, config.width, version_of(PCA))
-    return pixels | cached(_untrained, encoder, config.seed, config.pooling)
+    return {
+        "majority": _majority(config, samples),
+        "pixels": cached(_on_pixels, config.width, version_of(PCA)),
+        "untrained": cached(_untrained, encoder, config.seed, config.pooling),
+        "edges": cached(on_edges, EdgeLoss.version),
+    }

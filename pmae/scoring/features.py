@@ -1,5 +1,7 @@
 """Features of whole, un-augmented images from a frozen encoder."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -7,6 +9,7 @@ from pmae.config import POOLINGS
 from pmae.data import ImageSet
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.model import Encoder, pool, use_fused_attention
+from pmae.objectives.edges import EdgeMap
 from pmae.scoring import probes
 from pmae.scoring.probes import Labelled
 
@@ -17,22 +20,45 @@ Splits = dict[str, Labelled]
 
 @torch.no_grad()
 def extract_features(
-    encoder: Encoder, sample: Subset, batch_size: int | None = None
+    encoder: Encoder,
+    sample: Subset,
+    batch_size: int | None = None,
+    poolings: Sequence[str] = POOLINGS,
 ) -> dict[str, Tensor]:
     """Vectors [N, W] under each pooling, computed in fp32."""
     encoder.to(sample.device).eval()
     use_fused_attention(encoder, True)
     tokens = encoder.patch_embed.num_patches + 1
     batch_size = batch_size or max(1, TOKENS_IN_A_BATCH[sample.device.type] // tokens)
-    features = {
-        pooling: torch.empty(len(sample), encoder.embed_dim, device=sample.device)
-        for pooling in POOLINGS
-    }
+    features: dict[str, Tensor] = {}
     for index, images in enumerate(sample.chunks(batch_size, "Embedding")):
         encoded = encoder.encode(images)
-        for pooling, vectors in features.items():
-            vectors[index * batch_size : (index + 1) * batch_size] = pool(encoded, pooling)
+        for pooling in dict.fromkeys(name.removesuffix("-edges") for name in poolings):
+            vectors = pool(encoded, pooling)
+            if not index:
+                features[pooling] = vectors.new_empty(len(sample), vectors.shape[1])
+            features[pooling][index * batch_size : (index + 1) * batch_size] = vectors
+    if "grid-edges" in poolings:
+        width = features["grid"].shape[1]
+        features["grid-edges"] = torch.cat([features["grid"], edge_features(sample)], dim=1)
+        features["grid"] = features["grid-edges"][:, :width]
     return features
+
+
+@torch.no_grad()
+def edge_features(sample: Subset) -> Tensor:
+    """The fixed edge map of each image, in which nothing is learned."""
+    edges = EdgeMap(sample.data.channels).to(sample.device)
+    count = TOKENS_IN_A_BATCH[sample.device.type] // 16
+    return torch.cat([edges(images) for images in sample.chunks(count, "Edge maps")])
+
+
+def joined(*parts: Splits) -> Splits:
+    """Each image's features from all `parts`, side by side."""
+    return {
+        split: Labelled(torch.cat([p[split].features.to(x.device) for p in parts], dim=1), labels)
+        for split, (x, labels) in parts[0].items()
+    }
 
 
 def labelled_samples(
@@ -58,10 +84,12 @@ def with_labels(features: dict[str, Tensor], samples: Samples) -> Splits:
     return probes.placed(splits, len(samples["train"][0].data.classes))
 
 
-def encode_splits(encoder: Encoder, samples: Samples) -> dict[str, Splits]:
+def encode_splits(
+    encoder: Encoder, samples: Samples, poolings: Sequence[str] = POOLINGS
+) -> dict[str, Splits]:
     """The features and labels of each split, under each pooling."""
-    features = {split: extract_features(encoder, sample) for split, (sample, _) in samples.items()}
+    features = {s: extract_features(encoder, x, None, poolings) for s, (x, _) in samples.items()}
     return {
         pooling: with_labels({split: found[pooling] for split, found in features.items()}, samples)
-        for pooling in POOLINGS
+        for pooling in poolings
     }

@@ -78,13 +78,18 @@ def check_features(features: Tensor) -> dict[str, Any]:
     }
 
 
-def check_overlap(data: ImageSet) -> dict[str, int]:
-    """How many images of val and of test have exactly the pixels of one in train."""
-    train = data.digests[data.splits["train"]]
-    return {
-        f"{split}_in_train": int(np.isin(data.digests[data.splits[split]], train).sum())
-        for split in ("val", "test")
-    }
+def check_overlap(data: ImageSet) -> dict[str, Any]:
+    """How many images of val and of test have the pixels of one in train, or its likely group."""
+
+    def shared(values: np.ndarray, split: str) -> int:
+        return int(np.isin(values[data.splits[split]], values[data.splits["train"]]).sum())
+
+    found: dict[str, Any] = {f"{s}_in_train": shared(data.digests, s) for s in ("val", "test")}
+    if data.likely_groups:
+        found["test_groups_in_train"] = {
+            t: shared(g, "test") for t, g in data.likely_groups.items()
+        }
+    return found
 
 
 def score_entry(predictions: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Any]:

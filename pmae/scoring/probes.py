@@ -26,6 +26,7 @@ MLP_WIDTH = 192
 SGD_EPOCHS = 100
 LOGITS_AT_ONCE = {"cpu": 2**18, "cuda": 2**27}  # on a CPU, they stay in its cache
 DISTANCES_AT_ONCE, BLOCK = 2**23, 64
+WIDE = 256  # features
 MOST_WORK_ON_A_CPU = 2**27  # images × width × classes
 
 
@@ -39,6 +40,7 @@ class Probe:
     predict: Callable[[Tensor], Tensor]  # features to probabilities [N, classes]
     chosen: dict[str, Any]
     logits: Callable[[Tensor], Tensor] | None = None  # where they are affine in the features
+    affine: tuple[Tensor, Tensor, Tensor] | None = None  # as (features - first) @ second + third
 
 
 def placed(splits: dict[str, Labelled], classes: int) -> dict[str, Labelled]:
@@ -59,14 +61,20 @@ def probabilities(logits: Tensor, multilabel: bool) -> Tensor:
     return logits.sigmoid() if multilabel else logits.softmax(dim=1)
 
 
-def _standardiser(features: Tensor) -> Callable[[Tensor], Tensor]:
+def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
     std, mean = torch.std_mean(features, dim=0, correction=0)
-    std = std.where(std > 1e-6, 1.0)
+    return std.where(std > 1e-6, 1.0), mean
+
+
+def _standardiser(features: Tensor) -> Callable[[Tensor], Tensor]:
+    std, mean = _moments(features)
     return lambda x: (x - mean) / std
 
 
 def best_of(candidates: list[Probe], val: Labelled) -> Probe:
     """The first of those that score highest on validation."""
+    if len(candidates) == 1:
+        return candidates[0]
     return max(candidates, key=lambda probe: headline(probe.predict(val.features), val.labels))
 
 
@@ -127,20 +135,29 @@ def logistic(
     train: Labelled, val: Labelled, classes: int, strengths: tuple[float, ...] = STRENGTHS
 ) -> Probe:
     """Logistic regression on standardised features, solved to convergence."""
-    standardise, multilabel = _standardiser(train.features), train.labels.ndim == 2
-    x = standardise(train.features)
-    variances, axes = torch.linalg.eigh((x.T @ x / len(x)).double())
+    (std, mean), multilabel = _moments(train.features), train.labels.ndim == 2
+    x = (train.features - mean).div_(std)
+    if x.shape[1] > max(len(x), WIDE):  # the weights lie in the span of the images
+        lengths, mixtures = torch.linalg.eigh((x @ x.T).double())
+        kept = lengths > 1e-6 * lengths[-1]
+        variances, axes = (
+            lengths[kept] / len(x),
+            x.T.double() @ (mixtures / lengths.sqrt())[:, kept],
+        )
+    else:
+        variances, axes = torch.linalg.eigh((x.T @ x / len(x)).double())
     variances, axes = variances.clamp(min=0).float(), axes.float()
     x = x @ axes  # a rotation, which the penalty does not notice
 
     def probe(weights: Tensor, strength: float) -> Probe:
-        matrix, bias = axes @ weights[:-1], weights[-1]
+        matrix, bias = axes @ weights[:-1] / std[:, None], weights[-1]
 
         def logits(features: Tensor) -> Tensor:
-            return standardise(features) @ matrix + bias
+            return (features - mean) @ matrix + bias
 
         chosen = {"protocol": "logistic", "C": strength}
-        return Probe(lambda features: probabilities(logits(features), multilabel), chosen, logits)
+        affine = mean, matrix, bias
+        return Probe(lambda x: probabilities(logits(x), multilabel), chosen, logits, affine)
 
     weights, candidates = x.new_zeros(x.shape[1] + 1, classes), []
     for strength in counted("Logistic regression", strengths, "fit"):

@@ -1,25 +1,35 @@
 """The probes and the baselines of one encoder on one data set, as a record's entries."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from pmae.config import Config
+from pmae.config import POOLINGS, Config
 from pmae.console import say
 from pmae.data import ImageSet
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.model import Encoder
 from pmae.scoring import probes
-from pmae.scoring.baselines import baselines, better_pooling
+from pmae.scoring.baselines import baselines
+from pmae.scoring.classifier import Classifiers, Familiar, Head, calibration_error
 from pmae.scoring.features import (
+    Samples,
     encode_splits,
     extract_features,
+    joined,
     labelled_samples,
+    with_labels,
 )
+from pmae.scoring.few_labels import label_curve
+from pmae.scoring.judging import judge, needs_folds
+from pmae.scoring.linear import Fitted, better_pooling, fit_linear, fit_poolings
 from pmae.scoring.metrics import check_features, check_overlap, confusion
 from pmae.scoring.probes import Labelled, score
+from pmae.scoring.public import load_public, public_features
 
 CHECKED_IMAGES = 1000
 POOLING_WITHOUT_LABELS = "mean"
@@ -37,38 +47,123 @@ def why_no_probes(data: ImageSet) -> str | None:
     return None
 
 
-def _probe(encoder: Encoder, config: Config, train: Subset) -> tuple[dict[str, Any], Tensor]:
-    """The entries, and the features of the labelled training images."""
-    data, classes = train.data, len(train.data.classes)
+@dataclass(frozen=True)
+class Scored:
+    entries: dict[str, Any]
+    classifiers: Classifiers | None = None
+    # Each held-out split's rows, and the linear probe's calibrated probabilities for them.
+    predicted: dict[str, tuple[np.ndarray, Tensor]] = field(default_factory=dict)
+
+
+def _other_probes(
+    config: Config, fitted: dict[str, Fitted], tokens: str, train: Subset
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The paper's SGD probe under both of its poolings, and the MLP and k-NN under `tokens`."""
+    classes, sgd = len(train.data.classes), {}
+    splits = {name: fitted[name].splits or {} for name in POOLINGS}
+    for name, s in splits.items():
+        sgd[name] = score(probes.linear_sgd(s["train"], s["val"], classes, config.seed), s)
+    # These two have enough arithmetic in a step to be faster on a GPU, however small the set.
+    near = {n: Labelled(*(t.to(train.device) for t in part)) for n, part in splits[tokens].items()}
+    mlp = probes.mlp(near["train"], near["val"], classes, config.seed, config.probe_epochs)
+    knn = probes.knn(near["train"], near["val"], classes)
+    return sgd, {"linear_sgd": sgd[tokens], "mlp": score(mlp, near), "knn": score(knn, near)}
+
+
+def _with_public(
+    config: Config, samples: Samples, ours: Fitted, edges: Fitted
+) -> dict[str, Fitted]:
+    """A public encoder alone, joined to ours, and joined to the edge map as a control."""
+    assert config.compare and ours.splits and edges.splits
+    model, classes = (config.compare, config.compare_size), len(samples["train"][0].data.classes)
+    say(f"Embedding with {config.compare} at {load_public(*model).size} px.")
+    vectors = {
+        s: public_features(*model, x.data, x.rows, x.device) for s, (x, _) in samples.items()
+    }
+    public = with_labels(vectors, samples)
+    features = {
+        "public": public,
+        "joined": joined(ours.splits, public),
+        "edges_joined": joined(edges.splits, public),
+    }
+    return {name: fit_linear(splits, classes, wide=True) for name, splits in features.items()}
+
+
+def _against_baselines(
+    config: Config, samples: Samples, ours: Fitted
+) -> tuple[dict[str, Any], dict[str, Fitted]]:
+    """The entries, and the probes with a public encoder."""
+    data, reported = samples["train"][0].data, [*samples][-1]
+    refits = bool(config.compare or config.label_curve or needs_folds(samples))
+    beside, compared = baselines(config, samples, refits), {}
+    entries: dict[str, Any] = {}
+    if config.compare:
+        compared = _with_public(config, samples, ours, beside["edges"])
+        beside["public"] = compared["public"]
+        controls = {name: compared[name] for name in ("public", "edges_joined")}
+        entries["compare"] = {
+            "model": config.compare,
+            "size": load_public(config.compare, config.compare_size).size,
+            **{name: compared[name].entry for name in ("joined", "edges_joined")},
+            "verdict": judge(compared["joined"], controls, samples),
+        }
+    entries["baselines"] = {name: fitted.entry for name, fitted in beside.items()}
+    entries["verdict"] = judge(ours, beside, samples)
+    if config.label_curve or config.compare:
+        shown = {"linear": ours} | (compared or {n: beside[n] for n in ("untrained", "edges")})
+        features = {name: fitted.splits or {} for name, fitted in shown.items()}
+        entries["label_curve"] = label_curve(features, reported, len(data.classes))
+    return entries, compared
+
+
+def _head(fitted: Fitted) -> Head:
+    assert fitted.probe and fitted.probe.affine and fitted.splits
+    return Head.calibrated(*fitted.probe.affine, fitted.splits["val"])
+
+
+def _probe(encoder: Encoder, config: Config, train: Subset) -> tuple[Scored, Tensor]:
+    """With the features of the labelled training images."""
+    data = train.data
     samples = labelled_samples(data, train.preprocessing, train.device, config.score_test)
-    encoded = encode_splits(encoder, samples)
-    logistic = {p: probes.logistic(s["train"], s["val"], classes) for p, s in encoded.items()}
-    by_pooling = {p: {"linear": score(logistic[p], s)} for p, s in encoded.items()}
-    pooling = better_pooling(config, {p: entry["linear"] for p, entry in by_pooling.items()})
-    splits, others, beside = encoded[pooling], {}, {}
-    if config.probes == "all":
-        for name, s in encoded.items():
-            sgd = probes.linear_sgd(s["train"], s["val"], classes, config.seed)
-            by_pooling[name]["linear_sgd"] = score(sgd, s)
-        # These two have enough arithmetic in a step to be faster on a GPU, however small the set.
-        near = {n: Labelled(x.to(train.device), y.to(train.device)) for n, (x, y) in splits.items()}
-        mlp = probes.mlp(near["train"], near["val"], classes, config.seed, config.probe_epochs)
-        knn = probes.knn(near["train"], near["val"], classes)
-        others = {"mlp": score(mlp, near), "knn": score(knn, near)}
-        beside = baselines(config, train, samples)
-    reported = "test" if "test" in splits else "val"
-    features, labels = splits[reported]
-    return {
+    pooling, fitted = fit_poolings(encoder, config, samples)
+    by_pooling = {name: {"linear": one.entry} for name, one in fitted.items()}
+    tokens = better_pooling(config, {name: one.entry for name, one in fitted.items()})
+    ours, reported = fitted[pooling], [*samples][-1]
+    splits, means = ours.splits or {}, fitted["mean"].splits or {}
+    labels, heads = splits[reported].labels, {"linear": _head(ours)}
+    entries: dict[str, Any] = {
         "metric": "auc" if data.multilabel else "accuracy",
         "pooling": pooling,
+        "token_pooling": tokens,
         "reported": {"split": reported, "images": len(labels)},
-        "scores": by_pooling[pooling] | others,
+        "scores": {"linear": ours.entry},
         "scores_by_pooling": by_pooling,
-        "baselines": beside,
+        "baselines": {},
         "confusion": None
         if data.multilabel
-        else confusion(logistic[pooling].predict(features), labels).tolist(),
-    }, splits["train"].features
+        else confusion(ours.predicted[reported], labels).tolist(),
+    }
+    if config.probes == "all":
+        sgd, others = _other_probes(config, fitted, tokens, train)
+        entries["scores"] |= others
+        for name, entry in sgd.items():
+            by_pooling[name]["linear_sgd"] = entry
+        beside, compared = _against_baselines(config, samples, ours)
+        entries |= beside
+        heads |= {name: _head(compared[name]) for name in ("public", "joined") if compared}
+    predicted = {
+        split: (
+            samples[split][0].rows,
+            heads["linear"].predict(splits[split].features, data.multilabel),
+        )
+        for split in ours.predicted
+    }
+    entries["calibration_error"] = calibration_error(predicted[reported][1], labels.cpu())
+    about = {name: getattr(config, name) for name in ("compare", "compare_size")}
+    about |= {"classes": data.classes, "multilabel": data.multilabel, "pooling": pooling}
+    familiar = Familiar.fit(means["train"].features, means["val"].features)
+    checked = (fitted[tokens].splits or {})["train"].features
+    return Scored(entries, Classifiers(heads, familiar, about), predicted), checked
 
 
 def _curve(
@@ -76,13 +171,48 @@ def _curve(
 ) -> dict[str, list[float]]:
     """The linear probe on validation at each share of the run, under the end's pooling."""
     samples = labelled_samples(train.data, train.preprocessing, train.device, score_test=False)
-    points = {}
+    points, pooling, classes = {}, entries["pooling"], len(train.data.classes)
     for progress, encoder in earlier:
-        splits = encode_splits(encoder, samples)[entries["pooling"]]
-        probe = probes.logistic(splits["train"], splits["val"], len(train.data.classes))
-        points[progress] = score(probe, splits)["val"]
+        splits = encode_splits(encoder, samples, [pooling])[pooling]
+        points[progress] = fit_linear(splits, classes, pooling not in POOLINGS).entry["val"]
     points[1.0] = entries["scores"]["linear"]["val"]
     return {"progress": list(points), "val": list(points.values())}
+
+
+def unchosen_pooling(config: Config) -> str:
+    """The pooling where there are no labels to choose one by."""
+    return POOLING_WITHOUT_LABELS if config.pooling in ("auto", "search") else config.pooling
+
+
+def fit_and_score(
+    encoder: Encoder,
+    config: Config,
+    data: ImageSet,
+    preprocessing: Preprocessing,
+    device: torch.device,
+    earlier: Iterable[tuple[float, Encoder]] = (),
+) -> Scored:
+    """Probes, baselines, the verdict and checks. Every choice is made on validation.
+
+    `earlier` has the encoder at several shares of its training, for `config.curve`.
+    """
+    used = data.limited(config.limit)
+    train = Subset(used, used.splits["train"], preprocessing, device)
+    if reason := why_no_probes(used):
+        pooling = unchosen_pooling(config)
+        tokens = pooling if pooling in POOLINGS else POOLING_WITHOUT_LABELS
+        skipped = {"scores": {}, "baselines": {}, "probes_skipped": reason}
+        scored = Scored({"pooling": pooling, "token_pooling": tokens, **skipped})
+    else:
+        say(f"Fitting the {'probes and the baselines' if config.probes == 'all' else 'probe'}.")
+        scored, features = _probe(encoder, config, train)
+        if config.curve:
+            scored.entries["curve"] = _curve(earlier, train, scored.entries)
+    if reason or len(features) < len(train):
+        some = Subset(used, train.rows[:CHECKED_IMAGES], preprocessing, device)
+        features = extract_features(encoder, some)[scored.entries["token_pooling"]]
+    scored.entries["checks"] = check_features(features[:CHECKED_IMAGES]) | check_overlap(used)
+    return scored
 
 
 def score_encoder(
@@ -93,22 +223,5 @@ def score_encoder(
     device: torch.device,
     earlier: Iterable[tuple[float, Encoder]] = (),
 ) -> dict[str, Any]:
-    """Probes, baselines and checks. Every choice is made on validation.
-
-    `earlier` has the encoder at several shares of its training, for `config.curve`.
-    """
-    entries: dict[str, Any]
-    used = data.limited(config.limit)
-    train = Subset(used, used.splits["train"], preprocessing, device)
-    if reason := why_no_probes(used):
-        pooling = POOLING_WITHOUT_LABELS if config.pooling == "auto" else config.pooling
-        entries = {"pooling": pooling, "scores": {}, "baselines": {}, "probes_skipped": reason}
-    else:
-        say(f"Fitting the {'probes and the baselines' if config.probes == 'all' else 'probe'}.")
-        entries, features = _probe(encoder, config, train)
-        if config.curve:
-            entries["curve"] = _curve(earlier, train, entries)
-    if reason or len(features) < len(train):
-        some = Subset(used, train.rows[:CHECKED_IMAGES], preprocessing, device)
-        features = extract_features(encoder, some)[str(entries["pooling"])]
-    return entries | {"checks": check_features(features[:CHECKED_IMAGES]) | check_overlap(data)}
+    """The entries of `fit_and_score`."""
+    return fit_and_score(encoder, config, data, preprocessing, device, earlier).entries

@@ -17,11 +17,14 @@ from pmae_experiments.notebook import project_store
 
 def test_a_short_run_on_blood_cells_learns_and_scikit_learn_agrees(real, tmp_path):
     path = real / "pbc_blood.npz"
-    run = pmae.pretrain(path, out=tmp_path, limit=4000, epochs=2, probe_epochs=5)
+    run = pmae.pretrain(path, out=tmp_path, limit=4000, epochs=2, probe_epochs=5, pooling="auto")
     linear = run.result["scores"]["linear"]["test"]
     assert linear > run.result["baselines"]["untrained"]["test"] + 1
-    assert run.result["checks"]["test_in_train"] == 4 and not run.result["checks"]["collapsed"]
-    embedded, rows = pmae.embed(run, path), load(path).limited(4000).splits
+    used = load(path).limited(4000)
+    copies = np.isin(*(used.digests[used.splits[split]] for split in ("test", "train"))).sum()
+    assert run.result["checks"]["test_in_train"] == copies < 4
+    assert not run.result["checks"]["collapsed"]
+    embedded, rows = pmae.embed(run, path), used.splits
     train, test = (
         [embedded[k][rows[s]] for k in ("embeddings", "labels")] for s in ("train", "test")
     )

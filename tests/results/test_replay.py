@@ -32,7 +32,7 @@ CASES = {masking: {"masking": masking} for masking in sorted(BUILT_IN)} | {
 }
 # Of the book's own records, those that need no first stage and no long start.
 BOOK = {
-    "book-pca": Config(preset="quick"),
+    "book-pca": Config(preset="quick-1"),
     "book-patch": Config(preset="objects-reduced", masking="patch"),
 }
 

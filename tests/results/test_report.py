@@ -1,4 +1,5 @@
 import base64
+import csv
 import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -21,13 +22,16 @@ class Page(HTMLParser):
     def __init__(self, run):
         super().__init__()
         self.tags, self.text, self.figures = set(), "", {}
+        self.thumbnails = []
         self.feed(run.report_path.read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         attributes = dict(attributes)
         assert "href" not in attributes
-        if "src" in attributes:
+        if attributes.get("src", "").startswith("data:image/png;base64,"):
+            self.thumbnails.append(attributes["alt"])
+        elif "src" in attributes:
             svg = base64.b64decode(
                 attributes["src"].removeprefix("data:image/svg+xml;base64,"), validate=True
             )
@@ -50,9 +54,14 @@ def test_a_report_is_self_contained_and_keeps_names_as_text(tmp_path):
     assert (
         verdict(run.result) in page.text and folder.name in page.text and "Warning" not in page.text
     )
-    assert not page.tags & {"b", "i", "script", "link"} and len(page.figures) == 7
-    assert page.figures["Confusion matrix"] >= set(names) <= page.figures["Map of the embeddings"]
-    assert page.figures["Nearest neighbours"] & set(names)
+    assert not page.tags & {"b", "i", "script", "link"} and len(page.figures) == 4
+    assert page.figures["Confusion matrix"] >= {
+        f"{n} ({i})" for i, n in enumerate(sorted(names), 1)
+    }
+    assert set(names) <= page.figures["Map of the embeddings"] and "--compare" in page.text
+    lines = run.predictions_path.read_text("utf-8").replace("'", "").splitlines()
+    wrong = [p for p, s, label, answer, _ in csv.reader(lines) if s == "test" and label != answer]
+    assert wrong and set(page.thumbnails[: len(wrong)]) == set(wrong)
     run.report_path.unlink()
     assert Page(pmae.pretrain(folder, out=run, **TINY)).figures == page.figures
 
@@ -61,7 +70,7 @@ def test_a_report_needs_no_labels_and_only_two_images(tmp_path):
     class_folders(tmp_path / "set", flat=True, each=1, channels=1)
     page = Page(pmae.pretrain(tmp_path / "set", out=tmp_path / "run", **TINY, masking="patch"))
     assert "no labels" in page.text and "Confusion matrix" not in page.figures
-    assert "img000.png" in page.figures["Nearest neighbours"]
+    assert "img000.png" in page.thumbnails and "--labels TABLE.csv" in page.text
 
 
 def test_a_report_warns_of_collapse_and_of_test_images_in_train(tmp_path):
@@ -74,9 +83,8 @@ def test_a_report_warns_of_collapse_and_of_test_images_in_train(tmp_path):
         save(tmp_path / "a.npz", content), out=tmp_path / "run", **TINY | flattening
     )
     page = Page(run)
-    assert (
-        "5 of the 30 test images also occur in train" in page.text and "Each label" in page.figures
-    )
+    assert "5 of the 30 test images also occur in train" in page.text and "Each label" in page.text
+    assert "Copies across splits" in page.text and {"row 0", "row 120"} <= set(page.thumbnails)
     assert "features have collapsed" in page.text and "features have collapsed" in str(run)
 
 

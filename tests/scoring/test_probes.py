@@ -145,6 +145,6 @@ def test_the_arms_of_an_experiment_share_their_baselines(npz, tmp_path, monkeypa
     monkeypatch.setenv("PMAE_CACHE", str(tmp_path / "cache"))
     first = pmae.pretrain(npz, out=tmp_path / "a", **TINY).result["baselines"]
     other = pmae.pretrain(npz, out=tmp_path / "b", seed=1, **TINY).result["baselines"]
-    assert other["pixels"] == first["pixels"] and len(list(tmp_path.glob("cache/baselines/*"))) == 3
+    assert other["pixels"] == first["pixels"] and len(list(tmp_path.glob("cache/baselines/*"))) == 4
     monkeypatch.setattr("pmae.scoring.baselines._linear", None)
     assert pmae.pretrain(npz, out=tmp_path / "c", ratio=0.4, **TINY).result["baselines"] == first

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pmae.results.plots.style import BLUE, GREEN, GREY, ORANGE, PALETTE, PANEL_WIDTH, short, styled
-from pmae.results.summary import BASELINES, metric_name
+from pmae.results.summary import metric_name
 from pmae_experiments.design import Arm
 from pmae_experiments.published import EPOCHS, TITLES, Published, counterpart
 from pmae_experiments.study import Study
@@ -60,11 +60,14 @@ def _band(axes: Axes, x: Sequence[float], groups: Sequence[Sequence[float]], arm
     axes.fill_between(x, mean - deviation, mean + deviation, color=colour, alpha=0.2, lw=0)
 
 
+BASELINE_NAMES = {"untrained": "Untrained encoder", "pixels": "Pixels", "edges": "Edge map"}
+
+
 def _baselines(axes: Axes, study: Study, split: str | None, upright: bool = False) -> None:
     line = axes.axvline if upright else axes.axhline
-    for name, style in (("untrained", "--"), ("pixels", ":")):
+    for name, style in (("untrained", "--"), ("pixels", ":"), ("edges", "-.")):
         value = statistics.fmean(study.baseline(name, split))
-        line(value, color="black", ls=style, lw=0.9, label=BASELINES[name], zorder=1)
+        line(value, color="black", ls=style, lw=0.9, label=BASELINE_NAMES[name], zorder=1)
 
 
 def _axis_title(study: Study, split: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from pmae.config import Config
 from pmae.errors import plural
 from pmae.results.records import Record
-from pmae.results.summary import BASELINES, imbalanced, metric_name
+from pmae.results.summary import ALL_BASELINES, BASELINES, imbalanced, metric_name
 from pmae_experiments.claims import spread
 from pmae_experiments.design import Arm, finetuning_recipe
 from pmae_experiments.published import EPOCHS, TITLES, Method, Published, counterpart
@@ -68,7 +68,8 @@ def results_table(study: Study, published: Published) -> Rows:
             note = "" if theirs is None else f"\npublished {theirs:.1f}"
             rows[-1].append((over_seeds(study.scores(arm, probe)) if ran else NOT_RUN) + note)
     rows.append(["Baselines"])
-    for name, title in BASELINES.items():
+    for name in ("edges", *BASELINES):
+        title = ALL_BASELINES[name]
         cells = {"linear": over_seeds(study.baseline(name))}
         if name == "untrained" and "finetune" in probes:
             records = study.from_scratch()

@@ -67,6 +67,7 @@ def final_table(runs: Runs) -> Rows:
     def row(title: str, entries: Sequence[Record]) -> list[str]:
         return [title, *(f"{entry[split]:.1f}" for entry in entries)]
 
+    edges = [record["baselines"].get("edges") for record in records]
     rows = [[f"Accuracy on {split}, %", *runs]]
     for probe, protocol in PROTOCOLS.items():
         for pooling, name in SHORT_POOLINGS.items():
@@ -80,6 +81,7 @@ def final_table(runs: Runs) -> Rows:
             "Baseline: untrained encoder", [record["baselines"]["untrained"] for record in records]
         ),
         row("Baseline: pixels", [record["baselines"]["pixels"] for record in records]),
+        *([row("Baseline: edge map, with no training", edges)] if all(edges) else []),
         ["Epochs", *(str(record["config"]["epochs"]) for record in records)],
         ["Minutes of pre-training", *(f"{r['training_seconds'] / 60:.1f}" for r in records)],
         ["Machine", *map(machine, records)],
@@ -112,7 +114,14 @@ def beside_published(record: Record, curves: Sequence[Curve]) -> list[str]:
         f"{theirs:.1f}% ({title})"
         for title, theirs in ((curve.title, curve.accuracies[-1]) for curve in (second, first))
     ]
-    return [
+    sentences = [
         f"With [CLS] and the paper's probe, our PMAE has {ours:.1f}%: {', and '.join(sides)}.",
         f"Those runs took {first.flops[-1] / training_flops(record):,.0f} times its arithmetic.",
     ]
+    if edges := record["baselines"].get("edges"):
+        sentences.append(
+            f"But the fixed edge map has {edges['test']:.1f}% by logistic regression with no "
+            f"training at all, so by that probe pre-training adds "
+            f"{record['scores']['linear']['test'] - edges['test']:.1f} points to it."
+        )
+    return sentences

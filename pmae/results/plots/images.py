@@ -2,6 +2,7 @@
 
 import itertools
 import textwrap
+from typing import Any
 
 import numpy as np
 import torch
@@ -140,7 +141,9 @@ def reconstruction_caption(record: Record) -> str:
 
 
 @styled
-def embedding_map(data: ImageSet, rows: np.ndarray, features: Tensor) -> Figure:
+def embedding_map(
+    data: ImageSet, rows: np.ndarray, features: Tensor, narrow: bool = False
+) -> Figure:
     """The vectors of `rows` in two dimensions, by t-SNE, and marked by class."""
     vectors = features.cpu()
     if len(rows) > 10 and not check_features(vectors)["collapsed"]:
@@ -166,7 +169,17 @@ def embedding_map(data: ImageSet, rows: np.ndarray, features: Tensor) -> Figure:
     ]
     if len(largest):
         names = [name for _, name in groups]
-        figure.legend(handles, names, loc="outside right upper", markerscale=1.8)
+        place: Any = "outside lower center" if narrow else "outside right upper"
+        figure.legend(
+            handles,
+            names,
+            loc=place,
+            ncols=1 + narrow,
+            fontsize=9,
+            columnspacing=0,
+            handletextpad=0,
+            markerscale=1.8,
+        )
     axes.set(xticks=[], yticks=[], xlabel=f"{method} 1", ylabel=f"{method} 2")
     return figure
 

@@ -1,13 +1,23 @@
 """Figures that need nothing but a record."""
 
+import textwrap
+
 import numpy as np
 import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pmae.maskings import objective_of
-from pmae.results.plots.style import BLUE, GREY, ORANGE, WIDTH, short, styled
-from pmae.results.summary import PROBES, Record, baselines, best_baseline, metric_name
+from pmae.results.plots.style import BLUE, GREY, ORANGE, PANEL_WIDTH, WIDTH, short, styled
+from pmae.results.summary import (
+    ALL_BASELINES,
+    JOINED,
+    PROBES,
+    Record,
+    baselines,
+    best_baseline,
+    metric_name,
+)
 
 MOST_NAMED_CLASSES = 30
 
@@ -66,7 +76,7 @@ def scores(record: Record) -> Figure:
 
 
 @styled
-def confusion_matrix(record: Record) -> Figure:
+def confusion_matrix(record: Record, narrow: bool = False) -> Figure:
     """The linear probe's answers. With several labels an image, the AUC of each label instead."""
     names = [short(name) for name in record["data"]["classes"]]
     split = record["reported"]["split"]
@@ -91,6 +101,8 @@ def confusion_matrix(record: Record) -> Figure:
         vmax=100,
         xticklabels=names if named else "auto",
         yticklabels=names if named else "auto",
+        cbar=not narrow,
+        annot_kws={"size": 9},
         cbar_kws={"label": "Share of the true class, %"},
         rasterized=not named,
         ax=figure.subplots(),
@@ -100,4 +112,24 @@ def confusion_matrix(record: Record) -> Figure:
         axes.get_xticks(), axes.get_xticklabels(), rotation=40, ha="right", rotation_mode="anchor"
     )
     axes.tick_params(axis="y", labelrotation=0)
+    if narrow:
+        axes.set_xticklabels(range(1, len(names) + 1), rotation=0, ha="center")
+        wrapped = [textwrap.fill(f"{name} ({n})", 16) for n, name in enumerate(names, 1)]
+        axes.set_yticklabels(wrapped, fontsize=9)
+    return figure
+
+
+@styled
+def label_curve(record: Record) -> Figure:
+    """Balanced accuracy against the number of labels for each class."""
+    curve, titles = record["label_curve"], {"linear": "Ours"} | ALL_BASELINES | JOINED
+    figure = Figure(figsize=(PANEL_WIDTH, 3.6))
+    axes, counts = figure.subplots(), curve["labels_a_class"]
+    for (name, values), marker in zip(curve["balanced_accuracy"].items(), "os^D", strict=False):
+        axes.semilogx(counts, values, marker=marker, label=titles[name])
+    axes.set_xticks(counts, map(str, counts))
+    axes.minorticks_off()
+    split = record["reported"]["split"]
+    axes.set(xlabel="Labels for each class", ylabel=f"Balanced accuracy on {split}, %")
+    figure.legend(loc="outside lower center")
     return figure

@@ -1,0 +1,90 @@
+"""Single images for the report, as thumbnails with captions."""
+
+import base64
+import csv
+import io
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from pmae.data import ImageSet
+from pmae.data.preprocessing import to_unit
+from pmae.files import as_text_cell
+from pmae.results.pictures import displayable
+from pmae.results.predictions import label_names
+from pmae.scoring.probes import nearest
+
+COLUMNS = 4  # of the page's grid
+MOST_MISTAKES, MOST_COPIES, QUERIES = 12, 6, 5
+
+
+class Card(NamedTuple):
+    source: str
+    lines: tuple[str, ...]
+
+
+def _card(pixels: np.ndarray, *lines: str) -> Card:
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), "png")
+    return Card(f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}", lines)
+
+
+def _of_row(data: ImageSet, row: int, *lines: str) -> Card:
+    pixels = displayable(to_unit(torch.from_numpy(data.images[[row]])))[0]
+    return _card(pixels, *lines, data.name_of(row))
+
+
+def _label(data: ImageSet, row: int) -> str:
+    return "" if data.labels is None else label_names(data.labels[[row]], data.classes)[0]
+
+
+def mistakes(data: ImageSet, predictions: Path, split: str) -> tuple[Card, ...]:
+    """From a run's table of predictions, which a run of an earlier release lacks."""
+    if not predictions.exists():
+        return ()
+    rows = {as_text_cell(data.name_of(row)): row for row in data.splits[split]}
+    with predictions.open(newline="", encoding="utf-8") as file:
+        lines = [line for line in csv.DictReader(file) if line["path"] in rows]
+    wrong = [line for line in lines if line["label"] != line["prediction"]]
+    wrong.sort(key=lambda line: -float(line["confidence"]))
+    return tuple(
+        _of_row(
+            data,
+            rows[line["path"]],
+            _label(data, rows[line["path"]]) or "no label",
+            f"taken for {line['prediction'] or 'none'}, {float(line['confidence']):.0%}",
+        )
+        for line in wrong[:MOST_MISTAKES]
+    )
+
+
+def copies(data: ImageSet) -> tuple[Card, ...]:
+    train = {data.digests[row]: row for row in data.splits["train"]}
+    held = [
+        (s, row) for s in ("test", "val") for row in data.splits[s] if data.digests[row] in train
+    ]
+    return tuple(
+        _of_row(data, one, f"In {where}", _label(data, one))
+        for split, row in held[:MOST_COPIES]
+        for where, one in ((split, row), ("train", train[data.digests[row]]))
+    )
+
+
+def neighbours(data: ImageSet, rows: np.ndarray, features: Tensor) -> tuple[Card, ...]:
+    asked = np.unique(
+        np.linspace(0, len(rows) - 1, QUERIES if len(rows) >= COLUMNS else 1).astype(int)
+    )
+    found = nearest(features[torch.from_numpy(asked)], features, min(COLUMNS, len(rows))).tolist()
+    lines = (
+        [own, *(i for i in near if i != own)][:COLUMNS]
+        for own, near in zip(asked, found, strict=True)
+    )
+    return tuple(_of_row(data, rows[i], _label(data, rows[i])) for line in lines for i in line)
+
+
+def reconstructions(pictures: dict[str, np.ndarray]) -> tuple[Card, ...]:
+    count = min(4, *map(len, pictures.values()))
+    return tuple(_card(row[i], name) for i in range(count) for name, row in pictures.items())

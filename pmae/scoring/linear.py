@@ -1,0 +1,82 @@
+"""The linear probe on any features, and its choice of pooling."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from pmae.config import POOLINGS, WIDE_POOLINGS, Config
+from pmae.model import Encoder
+from pmae.scoring import probes
+from pmae.scoring.features import Samples, Splits, encode_splits
+from pmae.scoring.metrics import score_entry
+from pmae.scoring.probes import Labelled, Probe
+from pmae.scoring.verdict import judging_metric, value_of
+
+WIDE_STRENGTHS = (0.001, 0.01, 0.1, 1.0)  # more features need more of a penalty
+SEARCHED_IMAGES = 4000
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A probe's answers on val and test. One from the cache has no features, and no probe."""
+
+    predicted: dict[str, Tensor]
+    entry: dict[str, Any]
+    splits: Splits | None = None
+    probe: Probe | None = None
+
+    @classmethod
+    def of(cls, probe: Probe, splits: Splits, **chosen: Any) -> "Fitted":
+        pairs = {s: (probe.predict(x), y) for s, (x, y) in splits.items() if s != "train"}
+        entry = score_entry(pairs) | probe.chosen | chosen
+        return cls({split: pair[0] for split, pair in pairs.items()}, entry, splits, probe)
+
+
+def fit_linear(splits: Splits, classes: int, wide: bool = False, **chosen: Any) -> Fitted:
+    strengths = WIDE_STRENGTHS if wide else probes.STRENGTHS
+    probe = probes.logistic(splits["train"], splits["val"], classes, strengths)
+    return Fitted.of(probe, splits, **chosen)
+
+
+def better_pooling(config: Config, scores: dict[str, dict[str, Any]]) -> str:
+    """Of [CLS] and the mean, which timm has too."""
+    if config.pooling in POOLINGS:
+        return config.pooling
+    return max(POOLINGS, key=lambda pooling: scores[pooling]["val"] or 0)
+
+
+def fit_poolings(
+    encoder: Encoder, config: Config, samples: Samples
+) -> tuple[str, dict[str, Fitted]]:
+    """The pooling that `config` asks for or finds, and a probe under it, [CLS] and the mean."""
+    data = samples["train"][0].data
+    wide = [name for name in WIDE_POOLINGS if config.pooling in (name, "search")]
+    encoded, classes = encode_splits(encoder, samples, [*POOLINGS, *wide]), len(data.classes)
+    fitted = {name: fit_linear(encoded[name], classes) for name in POOLINGS}
+    pooling = better_pooling(config, {name: one.entry for name, one in fitted.items()})
+    if config.pooling == "search":
+        pooling = _search({name: encoded[name] for name in (pooling, *wide)}, samples, fitted)
+    elif wide:
+        pooling = config.pooling
+    if pooling not in fitted:
+        fitted[pooling] = fit_linear(encoded[pooling], classes, wide=True)
+    return pooling, fitted
+
+
+def _search(encoded: dict[str, Splits], samples: Samples, fitted: dict[str, Fitted]) -> str:
+    """The best on validation, with some of the training images. A fit on all joins `fitted`."""
+    train, trials = samples["train"][0], {}
+    for name, splits in encoded.items():
+        if len(train) > SEARCHED_IMAGES:
+            some = Labelled(*(part[:SEARCHED_IMAGES] for part in splits["train"]))
+            splits = {"train": some, "val": splits["val"]}
+        elif name in fitted:
+            trials[name] = fitted[name]
+            continue
+        trials[name] = fit_linear(splits, len(train.data.classes), name in WIDE_POOLINGS)
+    metric = judging_metric(train.data)
+    best = max(trials, key=lambda name: value_of(trials[name].entry, metric, "val") or 0)
+    if len(train) <= SEARCHED_IMAGES:
+        fitted[best] = trials[best]
+    return best
