@@ -68,9 +68,9 @@ glue("defaults_accuracy", table(defaults.verdict_table(records)))
 #
 # Each kind of masking tried two recipes, on at most 2,000 images of each split, and left test
 # unscored. `quick-1` restores what was hidden, with a faint edge map as a second target. The other
-# takes from [`best`](recipe.ipynb) a strong one and milder crops. With components, it also drops half
-# of the patches and restores the whole image. The table has validation accuracy with one seed, in
-# the mean over the sets and on each.
+# takes from [`best`](recipe.ipynb) a strong one and milder crops. With components, it also drops
+# half of the patches and restores the whole image. The table has validation accuracy with one seed,
+# in the mean over the sets and on each.
 
 # %%
 trial = configs[0].replace(limit=2000, probes="linear", score_test=False, pooling="search")
@@ -90,7 +90,7 @@ show(*[table(defaults.trial_table(trials))] if names else [])
 
 # %% [markdown]
 # The two MedMNIST sets have only 78 and 120 validation images, so their columns are rough. The
-# recipes and the features to choose from came from shorter trials on validation images of `cifar10`,
+# recipes and the features to choose from came from other trials on validation images of `cifar10`,
 # `pbc_blood` and `ham10000`, which kept no records and were mostly of components.
 #
 # ## Cost

@@ -14,6 +14,7 @@ from pmae.scoring.probes import Labelled, Probe
 from pmae.scoring.verdict import judging_metric, value_of
 
 WIDE_STRENGTHS = (0.001, 0.01, 0.1, 1.0)  # more features need more of a penalty
+WIDE_TOLERANCE = 1e-3  # of the gradient; a tenth of it takes twice as long, and scores no better
 SEARCHED_IMAGES = 4000
 
 
@@ -34,8 +35,8 @@ class Fitted:
 
 
 def fit_linear(splits: Splits, classes: int, wide: bool = False, **chosen: Any) -> Fitted:
-    strengths = WIDE_STRENGTHS if wide else probes.STRENGTHS
-    probe = probes.logistic(splits["train"], splits["val"], classes, strengths)
+    options = (WIDE_STRENGTHS, WIDE_TOLERANCE) if wide else ()
+    probe = probes.logistic(splits["train"], splits["val"], classes, *options)
     return Fitted.of(probe, splits, **chosen)
 
 

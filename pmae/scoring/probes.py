@@ -86,7 +86,7 @@ def majority(train: Labelled, classes: int) -> Probe:
 
 
 def _solve_logistic(
-    x: Tensor, labels: Tensor, variances: Tensor, penalty: float, start: Tensor
+    x: Tensor, labels: Tensor, variances: Tensor, penalty: float, start: Tensor, tolerance: float
 ) -> Tensor:
     """Weights [W + 1, classes], bias last, that minimise the mean loss + penalty · ‖w‖² / 2.
 
@@ -104,7 +104,8 @@ def _solve_logistic(
         sums = x.double().T @ labels.double()
     else:
         sums = x.new_zeros(classes, x.shape[1]).double().index_add_(0, labels, x.double()).T
-    chunks = x.split(max(1, LOGITS_AT_ONCE[x.device.type] // classes))
+    wide = x.shape[1] > WIDE and x.device.type == "cpu"  # a chunk is read twice, so from the cache
+    chunks = x.split(max(1, LOGITS_AT_ONCE[x.device.type] // max(classes, 256 if wide else 1)))
 
     def loss() -> Tensor:
         weights = scaled.detach() * scale
@@ -126,13 +127,21 @@ def _solve_logistic(
         return fit / len(x) + (penalties * weights**2).sum() / 2
 
     torch.optim.LBFGS(
-        [scaled], max_iter=1000, tolerance_grad=1e-4, history_size=10, line_search_fn="strong_wolfe"
+        [scaled],
+        max_iter=1000,
+        tolerance_grad=tolerance,
+        history_size=10,
+        line_search_fn="strong_wolfe",
     ).step(loss)
     return scaled.detach() * scale
 
 
 def logistic(
-    train: Labelled, val: Labelled, classes: int, strengths: tuple[float, ...] = STRENGTHS
+    train: Labelled,
+    val: Labelled,
+    classes: int,
+    strengths: tuple[float, ...] = STRENGTHS,
+    tolerance: float = 1e-4,
 ) -> Probe:
     """Logistic regression on standardised features, solved to convergence."""
     (std, mean), multilabel = _moments(train.features), train.labels.ndim == 2
@@ -161,7 +170,9 @@ def logistic(
 
     weights, candidates = x.new_zeros(x.shape[1] + 1, classes), []
     for strength in counted("Logistic regression", strengths, "fit"):
-        weights = _solve_logistic(x, train.labels, variances, 1 / (strength * len(x)), weights)
+        weights = _solve_logistic(
+            x, train.labels, variances, 1 / (strength * len(x)), weights, tolerance
+        )
         candidates.append(probe(weights, strength))
     return best_of(candidates, val)
 
