@@ -2,8 +2,8 @@
 
 import math
 import statistics
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from pmae_experiments.study import Study, score
 from pmae_experiments.verdicts import Comparison
 
 LOW_RATIO = 0.2
+BASELINE_NAMES = {"untrained": "Untrained encoder", "pixels": "Pixels", "edges": "Edge map"}
+
+
+Baseline = Callable[[Study], tuple[str, float] | None]
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,21 @@ class Side:
     arm: Arm
     ours: Callable[[Study], list[float]]
     published: Callable[[Published, str], float | None] = lambda published, dataset: None
+    measure: str = ""  # names what is measured, if that is of the arm's final runs alone
+    on_val: bool = False
+    baseline: Baseline = lambda study: None
+
+
+def without_training(probe: str = "linear", split: str | None = None) -> Baseline:
+    """The baseline that is best on validation. For fine-tuning, it is training from scratch."""
+
+    def best(study: Study) -> tuple[str, float] | None:
+        if probe == "finetune":
+            return "from scratch", statistics.fmean(score(r, probe) for r in study.from_scratch())
+        name = max(BASELINE_NAMES, key=lambda name: statistics.fmean(study.baseline(name, "val")))
+        return BASELINE_NAMES[name].lower(), statistics.fmean(study.baseline(name, split))
+
+    return best
 
 
 class Claim:
@@ -49,7 +68,38 @@ class Claim:
         return self.higher.arm in study.arms and self.lower.arm in study.arms
 
     def compare(self, study: Study) -> Comparison:
-        return Comparison(self.higher.ours(study), self.lower.ours(study))
+        higher, lower = self.runs(study)
+        same = bool(self.higher.measure) and higher == lower
+        return Comparison(self.higher.ours(study), self.lower.ours(study), True, same)
+
+    def runs(self, study: Study) -> tuple[tuple[str, ...], ...]:
+        """Each side's measure, and the keys of its runs."""
+        return tuple(
+            (side.measure, *(record["keys"]["training"] for record in study.finals(side.arm)))
+            for side in (self.higher, self.lower)
+        )
+
+    def printed(self, published: Published, dataset: str) -> tuple[float, float] | None:
+        higher, lower = (side.published(published, dataset) for side in (self.higher, self.lower))
+        return None if higher is None or lower is None else (higher, lower)
+
+    def counted(self, studies: Iterable[Study], published: Published) -> dict[str, Comparison]:
+        """Its tests by data set, but for those that test nothing that was claimed."""
+        found = {}
+        for study in filter(self.tested, studies):
+            theirs, ours = self.printed(published, study.name), self.compare(study)
+            if not (ours.same or (self.where and theirs and theirs[0] <= theirs[1])):
+                found[study.name] = ours
+        return found
+
+    def verdict(self, studies: Iterable[Study], published: Published) -> str:
+        """One for the claim, which names the data sets where they disagree."""
+        sets: dict[str, list[str]] = {}
+        for name, comparison in self.counted(studies, published).items():
+            sets.setdefault(comparison.verdict, []).append(name)
+        if len(sets) < 2:
+            return next(iter(sets), "not tested")
+        return "; ".join(f"{verdict} on {' and '.join(names)}" for verdict, names in sets.items())
 
 
 def probed(arm: Arm, probe: str = "linear", split: str | None = None) -> Side:
@@ -57,6 +107,9 @@ def probed(arm: Arm, probe: str = "linear", split: str | None = None) -> Side:
         arm,
         lambda study: study.scores(arm, probe, split),
         lambda published, dataset: published.accuracy(dataset, arm.published, probe),
+        f"{probe} {split}",
+        split == "val",
+        without_training(probe, split),
     )
 
 
@@ -67,7 +120,7 @@ def by_mean_token(arm: Arm) -> Side:
         pooled = (r | {"scores": r["scores_by_pooling"]["mean"]} for r in study.finals(arm))
         return [score(record) for record in pooled]
 
-    return Side(arm, ours)
+    return Side(arm, ours, measure="mean token", baseline=without_training())
 
 
 def after_a_quarter(arm: Arm) -> Side:
@@ -77,7 +130,10 @@ def after_a_quarter(arm: Arm) -> Side:
         curves = [record["curve"] for record in study.finals(arm)]
         return [float(np.interp(0.25, curve["progress"], curve["val"])) for curve in curves]
 
-    return Side(arm, ours, lambda paper, name: paper.by_epoch(name, arm.published).get(200))
+    def published(paper: Published, dataset: str) -> float | None:
+        return paper.by_epoch(dataset, arm.published).get(200)
+
+    return Side(arm, ours, published, "quarter", True, without_training(split="val"))
 
 
 def over_ratios(arm: Arm, summarise: Callable[[dict[float, float]], float]) -> Side:
@@ -88,7 +144,7 @@ def over_ratios(arm: Arm, summarise: Callable[[dict[float, float]], float]) -> S
         by_seed = zip(*sweep.values(), strict=True)
         return [summarise(dict(zip(sweep, scores, strict=True))) for scores in by_seed]
 
-    return Side(arm, ours)
+    return Side(arm, ours, on_val=True)
 
 
 def spread(arm: Arm) -> Side:
@@ -107,4 +163,4 @@ def mean_at(arm: Arm, low: bool) -> Side:
         chosen = [value for ratio, value in scores.items() if (ratio <= LOW_RATIO) == low]
         return statistics.fmean(chosen) if chosen else math.nan
 
-    return over_ratios(arm, mean)
+    return replace(over_ratios(arm, mean), baseline=without_training(split="val"))

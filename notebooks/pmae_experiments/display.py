@@ -69,10 +69,27 @@ def links(summary: str, targets: Mapping[str, str]) -> Text:
     )
 
 
-def paragraph(*sentences: str) -> Text:
-    """Computed text, shown as it is."""
-    text = " ".join(sentences)
-    return Text(f'<p class="{NO_MATHS}">{html.escape(text)}</p>', text)
+def paragraph(*sentences: str, strong: str = "") -> Text:
+    """Computed text, shown as it is, after an opening that is `strong`."""
+    text = " ".join(filter(None, sentences))
+    opening = f"<strong>{html.escape(strong)}</strong> " if strong else ""
+    page = f'<p class="{NO_MATHS}">{opening}{html.escape(text)}</p>'
+    return Text(page, f"{strong} {text}".strip())
+
+
+class Answer:
+    """A chapter's first paragraph, which its last cell fills in and repeats."""
+
+    def __init__(self) -> None:
+        waiting = paragraph("The answer appears here when the last cell has run.")
+        display = getattr(builtins, "display", None)
+        self._place = display(waiting, display_id=True) if display else None
+
+    def __call__(self, *sentences: str) -> None:
+        text = paragraph(" ".join(filter(None, sentences)) or "These data cannot answer that.")
+        if self._place:
+            self._place.update(text)
+        show(text)
 
 
 def command(line: str) -> Text:

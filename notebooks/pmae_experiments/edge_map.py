@@ -1,7 +1,6 @@
 """The edge map's record for a data set. It depends on no run, so records without it share one."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -28,12 +27,12 @@ def place_of(record: Record) -> Path:
     return Path(record["data"]["name"], "edges", f"{key}.json")
 
 
-def edge_map(store: Store, record: Record) -> dict[str, Any]:
-    """The linear probe on the edge map of `record`'s data, as an entry of `baselines`."""
+def edge_record(store: Store, record: Record) -> Record:
+    """A record with the edge map among its `baselines`: this one, or else one of its own."""
     if "edges" in record["baselines"]:
-        return record["baselines"]["edges"]
+        return record
     if found := store.locate(path := place_of(record)):
-        return read_record(found)["scores"]["linear"]
+        return read_record(found)
     stored = Config(**record["config"])
     settings = {name: getattr(stored, name) for name in (*DECIDING, "patch_size")}
     config = Config(preset="paper", masking="patch", **stored.of_role("data") | settings)
@@ -43,13 +42,15 @@ def edge_map(store: Store, record: Record) -> dict[str, Any]:
         "keys": {"edges": path.stem},
         "config": {name: record["config"][name] for name in ("dataset", *DECIDING)},
         "data": record["data"],
-        "scores": {"linear": on_edges(config, samples).entry},
+        "scores": {},
+        "baselines": {"edges": on_edges(config, samples).entry},
         "environment": environment(device, torch.float32),
     }
     folder = store.results if store.publish else store.runs / "records"
-    return write_record(folder / path, made)["scores"]["linear"]
+    return write_record(folder / path, made)
 
 
 def with_edge_map(store: Store, record: Record) -> Record:
     """A copy of `record` that has the edge map among its baselines."""
-    return record | {"baselines": record["baselines"] | {"edges": edge_map(store, record)}}
+    edges = edge_record(store, record)["baselines"]["edges"]
+    return record | {"baselines": record["baselines"] | {"edges": edges}}

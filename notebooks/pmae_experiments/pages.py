@@ -1,7 +1,7 @@
 """What the chapters show of their `Results`: tables, and figures with links to their records."""
 
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from urllib.parse import quote
 
 from matplotlib.figure import Figure
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from pmae.results.records import Record
 from pmae_experiments.design import Arm
 from pmae_experiments.display import Text, command, links, panel, paragraph, show, table
+from pmae_experiments.edge_map import edge_record
 from pmae_experiments.plots import components as plots
 from pmae_experiments.results import Results
 from pmae_experiments.store import Store, place
@@ -17,33 +18,44 @@ from pmae_experiments.tables import components as tables
 from pmae_experiments.tables.claims import Tests, count_verdicts, verdicts_table
 
 
-def _describe(record: Record) -> str:
-    config = record["config"]
-    words = [record["data"]["name"], config["masking"], f"ratio {config['ratio']}"]
-    if config["masking"] != "patch":
-        words += [config["target"], f"per {config['mask_per']}"]
-    if config["masking"].startswith("kernel"):
-        words.append(f"γ × {config['gamma']:g}")
-    if tuned := record["scores"].get("finetune"):
-        words.append("trained from scratch" if tuned["recipe"]["from_scratch"] else "fine-tuned")
-    return ", ".join([*words, f"seed {config['seed']}", record["reported"]["split"]])
-
-
 def sources(notebook: str, records: Mapping[str, Record], store: Store | None = None) -> Text:
     """These paths hold in a checkout, and the book copies the files to the same places."""
     targets = {}
     for text, record in records.items():
-        path = store.place_of(record) if store else place(record["data"]["name"], record["keys"])
+        path = place(record["data"]["name"], record["keys"])
+        path = store.place_of(record) if store and "edges" not in record["keys"] else path
+        if "edges" in record["keys"]:
+            path = path.parent / "edges" / path.name
         targets[text] = f"../data/results/{quote(path.as_posix())}"
     own = {f"notebooks/{notebook}.ipynb": f"../notebooks/{notebook}.ipynb"}
     summary = f"The notebook and {len(targets)} records" if targets else "The notebook"
-    return links(f"{summary} behind this figure", own | targets)
+    return links(f"{summary} behind this", own | targets)
+
+
+def _finals(study: Study, arms: Iterable[Arm]) -> dict[str, Record]:
+    runs = ((arm, record) for arm in arms for record in study.finals(arm))
+    return {f"{study.name}: {arm.title}, seed {r['config']['seed']}": r for arm, r in runs}
+
+
+def _plotted(study: Study, draw: Callable[[Study], Figure]) -> dict[str, Record]:
+    """The records in a figure, under the names that it gives them."""
+    if draw not in (plots.by_ratio, plots.really_hidden):
+        return _finals(study, study.arms)
+    whole, swept = draw is plots.by_ratio, study.experiment.swept
+    return {
+        f"{study.name}: {arm.method} at {ratio:g}, seed {record['config']['seed']}": record
+        for arm in (arm for arm in swept if whole or not study.experiment.hides_patches(arm))
+        for ratio, records in study.sweep(arm, every_seed=whole).items()
+        for record in records
+    } | _finals(study, (arm for arm in study.arms if whole and arm.ratio_of))
 
 
 def figure(results: Results, draw: Callable[[Study], Figure], description: str) -> None:
     """A panel for each data set."""
     panels = [panel(draw(study), f"{description}: {study.name}") for study in results.studies]
-    records = {_describe(r): r for study in results.studies for r in study.records()}
+    records = {k: r for study in results.studies for k, r in _plotted(study, draw).items()}
+    if draw is not plots.really_hidden:
+        records |= {f"{s.name}: Edge map": edge_record(s.store, s.first) for s in results.studies}
     show(*panels, sources(results.name, records, results.store))
 
 
@@ -82,6 +94,11 @@ def pictures(results: Results, ratio: float, *arms: Arm) -> None:
         bases[title] = config["masking"], config["gamma"]
     description = "A photograph's visible and hidden parts in each basis"
     show(panel(what_each_hides(bases, float(ratio)), description), sources(results.name, {}))
+
+
+def ratios(results: Results) -> None:
+    """Our best ratios beside the authors'."""
+    show(table(tables.ratios_table(results.studies, results.published)))
 
 
 def _tests(*results: Results) -> Tests:

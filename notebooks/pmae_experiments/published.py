@@ -68,6 +68,7 @@ class Published:
     def __init__(self, folder: Path) -> None:
         self._final = _read(folder / "published.csv")
         self._by_epoch = _read(folder / "published-epochs.csv")
+        self._ratios = _read(folder / "published-ratios.csv")
         self.objects = _read(folder / "published-objects.csv")
 
     def of_objects(self, model: str, measure: str) -> float | None:
@@ -80,6 +81,10 @@ class Published:
     def accuracy(self, dataset: str, method: Method | None, probe: str) -> float | None:
         rows = _of(self._final, dataset, method)
         return next((float(row["accuracy"]) for row in rows if row["probe"] == probe), None)
+
+    def ratio(self, dataset: str, method: Method | None) -> float | None:
+        """The best one in the authors' code."""
+        return next((float(row["ratio"]) for row in _of(self._ratios, dataset, method)), None)
 
     def by_epoch(self, dataset: str, method: Method | None) -> dict[int, float]:
         return {

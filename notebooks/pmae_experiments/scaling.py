@@ -1,6 +1,6 @@
 """PMAE's lead over MAE in comparisons of several sizes, of which any may have yet to run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import pandas as pd
@@ -8,12 +8,15 @@ import pandas as pd
 from pmae.config import Config
 from pmae.errors import plural
 from pmae.results.records import Record
+from pmae_experiments.chapters import Notebook
+from pmae_experiments.store import Store
 from pmae_experiments.study import score
 from pmae_experiments.summaries import over_seeds
 from pmae_experiments.tables.components import NOT_RUN, Rows
 from pmae_experiments.tables.recipes import training_flops
 from pmae_experiments.verdicts import FEWEST_SEEDS, Comparison
 
+PAPER = "The paper's scale"
 PROBES = {
     "logistic_cls": "Logistic, [CLS]",
     "logistic_mean": "Logistic, mean",
@@ -39,13 +42,36 @@ def as_frame(
     return pd.DataFrame(rows, columns=columns)
 
 
+def planned_runs(
+    runs: Iterable[tuple[str, str, Config]], dataset: str
+) -> list[tuple[str, str, Config]]:
+    """A plan's `runs`, and the same two methods at the paper's own scale."""
+    methods = [("MAE", "oracle", "pixels"), ("PMAE", "oracle", "components")]
+    at_scale = Notebook("paper_scale").declare()["runs"]()
+    return [
+        *runs,
+        *((PAPER, m[0], c) for m, c in at_scale if c.dataset == dataset and m in methods),
+    ]
+
+
+def of_every_scale(store: Store) -> pd.DataFrame:
+    """The runs on `cifar10` that differ in size and length alone, as far as they have records."""
+    design = Notebook("scaling").declare()
+    planned = [
+        run
+        for run in planned_runs(design["runs"](), "cifar10")
+        if run[0] in (*design["SCALES"], PAPER)
+    ]
+    return as_frame(planned, store.find_all(config for _, _, config in planned))
+
+
 def comparisons(final: pd.DataFrame, probe: str) -> dict[str, Comparison]:
     """PMAE against MAE wherever both have run, from the least arithmetic to the most."""
     found = {}
-    for title, runs in final.sort_values("flops").groupby("comparison", sort=False):
+    for title, runs in final.sort_values(["flops", "seed"]).groupby("comparison", sort=False):
         pmae, mae = (runs[probe][runs.method == name].tolist() for name in ("PMAE", "MAE"))
         if pmae and mae:
-            found[title] = Comparison(pmae, mae)
+            found[title] = Comparison(pmae, mae, paired=True)
     return found
 
 

@@ -195,7 +195,8 @@ class Study:
         split = record["reported"]["split"]
         row |= {"split": split, "linear_val": score(record, split="val")}
         row |= {name: score(record, name) for name in record["scores"] | record["baselines"]}
-        row["edges"] = score(with_edge_map(self.store, record), "edges")
+        if record["baselines"]:
+            row["edges"] = score(with_edge_map(self.store, record), "edges")
         for pooling, probes in record["scores_by_pooling"].items():
             row |= {f"{name}_{pooling}": entry[split] for name, entry in probes.items()}
         if seed in self._finetuned_seeds(arm):

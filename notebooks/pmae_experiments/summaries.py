@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from pmae.results.summary import BASELINES, Record, best_baseline
+from pmae.results.summary import ALL_BASELINES, BASELINES, Record, best_baseline
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +26,12 @@ def provenance(record: Record, trained: bool) -> str:
         f"{config['epochs']} epochs took {record['training_seconds']:.0f} s "
         f"({machine(record)}). Its key is {record['keys']['training']}."
     )
+
+
+def baseline_title(name: str, record: Record) -> str:
+    """The pixels' score depends on the encoder's width, which is the number of their components."""
+    count = record["config"]["width"]
+    return f"Pixels\n{count} leading components" if name == "pixels" else ALL_BASELINES[name]
 
 
 def over_seeds(values: Sequence[float], digits: int = 1) -> str:

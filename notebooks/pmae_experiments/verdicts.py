@@ -11,12 +11,15 @@ FEWEST_SEEDS = 3
 CONFIDENCE = 0.95
 MARGIN = 1.0  # points: an interval that rules out this much of a lead speaks against the claim
 HOLDS, FAILS, UNDECIDED = "holds", "does not hold at this scale", "undecided"
+SAME_RUNS = "no test: the same runs"
 RULE = (
-    f"A claim says that one figure is above another. We take Welch's {CONFIDENCE:.0%} interval for "
-    f"the difference of their means over the seeds. The verdict is “{HOLDS}” if the interval lies "
-    f"above 0. Otherwise it is “{FAILS}” if the interval lies below {MARGIN:g} point, and "
-    f"“{UNDECIDED}” if it does not, or if there are fewer than {FEWEST_SEEDS} seeds. Where "
-    "both figures come from the same runs, the lead is exactly 0."
+    "A claim says that one figure is above another. Runs with the same seed share their first "
+    "weights, their order of images and any first stage, so we pair them, and take Student's "
+    f"{CONFIDENCE:.0%} interval for the mean difference. The verdict is “{HOLDS}” if the interval "
+    f"lies above 0. Otherwise it is “{FAILS}” if the interval lies below {MARGIN:g} point, and "
+    f"“{UNDECIDED}” if it does not, or if there are fewer than {FEWEST_SEEDS} seeds. A data set "
+    "does not count for a claim where both sides are the same runs, or where the paper's own "
+    "figures do not bear the claim out."
 )
 
 
@@ -26,6 +29,8 @@ class Comparison:
 
     higher: Sequence[float]
     lower: Sequence[float]
+    paired: bool = False  # by their seeds; otherwise the interval is Welch's
+    same: bool = False  # one measure of the same runs, as when a sweep chooses the standard ratio
 
     @property
     def lead(self) -> float:
@@ -37,12 +42,13 @@ class Comparison:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        if self.seeds < FEWEST_SEEDS or math.isnan(self.lead):
+        if self.same or self.seeds < FEWEST_SEEDS or math.isnan(self.lead):
             return None
-        if self.higher == self.lower:  # the same runs, as when a sweep chooses the standard ratio
-            return 0.0, 0.0
-        # scipy's own test has no interval where neither side varies, as happens on a small set.
-        parts = [(statistics.variance(x) / len(x), len(x) - 1) for x in (self.higher, self.lower)]
+        samples = [self.higher, self.lower]
+        if self.paired and len(self.higher) == len(self.lower):
+            samples = [[a - b for a, b in zip(self.higher, self.lower, strict=True)]]
+        # scipy's own tests have no interval where nothing varies, as happens on a small set.
+        parts = [(statistics.variance(x) / len(x), len(x) - 1) for x in samples]
         variance = sum(part for part, _ in parts)
         freedom = variance**2 / sum(part**2 / n for part, n in parts) if variance else 1
         half = float(t.ppf((1 + CONFIDENCE) / 2, freedom)) * math.sqrt(variance)
@@ -51,6 +57,6 @@ class Comparison:
     @property
     def verdict(self) -> str:
         if self.interval is None:
-            return UNDECIDED
+            return SAME_RUNS if self.same else UNDECIDED
         low, high = self.interval
         return HOLDS if low > 0 else FAILS if high < MARGIN else UNDECIDED

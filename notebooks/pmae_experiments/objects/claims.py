@@ -3,13 +3,21 @@
 import math
 import statistics
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
-from pmae_experiments.claims import Side
+from pmae.data.scenes import SHAPES
+from pmae_experiments.claims import Side, without_training
 from pmae_experiments.design import Arm
 from pmae_experiments.objects.study import ObjectStudy
 from pmae_experiments.study import Study
 
 MEASURES = {"linear": "linear", "finetune": "fine-tuned"}
+BY_LAST_NAME = {  # the baseline of a painting's figure; there are as many colours as shapes
+    **dict.fromkeys(("colour", "shape"), ("chance", 100 / len(SHAPES))),
+    "both": ("chance", 100 / len(SHAPES) ** 2),
+    "detail": ("the true image", 100.0),
+}
 
 
 def _side(
@@ -26,12 +34,19 @@ def _side(
 
 def probed(arm: Arm, model: str = "", probe: str = "linear") -> Side:
     """A probe's score, beside that of the row `model` in the paper's tables."""
-    return _side(arm, lambda study: study.scores(arm, probe), model, MEASURES[probe])
+    side = _side(arm, lambda study: study.scores(arm, probe), model, MEASURES[probe])
+    return replace(side, measure=probe, baseline=without_training(probe))
+
+
+def _untrained(study: Any) -> tuple[str, float]:
+    marks = study.marks(study.arms[0], "few_labels", "untrained")
+    return "untrained encoder", statistics.fmean(marks)
 
 
 def few(arm: Arm, model: str = "", measure: str = "linear") -> Side:
     """With few labels. On `scenes` the probe with every label leaves no room for a lead."""
-    return _side(arm, lambda study: study.few_labels(arm), model, measure)
+    side = _side(arm, lambda study: study.few_labels(arm), model, measure)
+    return replace(side, measure="few labels", baseline=_untrained)
 
 
 def few_on_average(arms: list[Arm], otherwise: Arm) -> Side:
@@ -41,12 +56,13 @@ def few_on_average(arms: list[Arm], otherwise: Arm) -> Side:
         by_seed = zip(*map(study.few_labels, arms), strict=True)
         return [statistics.fmean(scores) for scores in by_seed] or [math.nan]
 
-    return _side(arms[-1] if arms else otherwise, ours)
+    return replace(_side(arms[-1] if arms else otherwise, ours), baseline=_untrained)
 
 
 def marked(arm: Arm, *path: str) -> Side:
     """The figure at `path` in the diagnostics."""
-    return _side(arm, lambda study: study.marks(arm, *path))
+    side = replace(_side(arm, lambda study: study.marks(arm, *path)), measure=" ".join(path))
+    return replace(side, baseline=lambda study: BY_LAST_NAME.get(path[-1]))
 
 
 def leak(arm: Arm) -> Side:
@@ -56,4 +72,4 @@ def leak(arm: Arm) -> Side:
         own = str(study.source.resolve(study.base).grid)
         return study.marks(arm, "leak", "by_grid", own, "topped_up")
 
-    return _side(arm, ours)
+    return replace(_side(arm, ours), baseline=lambda study: BY_LAST_NAME["shape"])

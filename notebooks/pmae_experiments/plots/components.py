@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from pmae.results.plots.style import BLUE, GREEN, GREY, ORANGE, PALETTE, PANEL_WIDTH, short, styled
 from pmae.results.summary import metric_name
+from pmae_experiments.claims import BASELINE_NAMES
 from pmae_experiments.design import Arm
 from pmae_experiments.published import EPOCHS, TITLES, Published, counterpart
 from pmae_experiments.study import Study
@@ -58,9 +59,6 @@ def _band(axes: Axes, x: Sequence[float], groups: Sequence[Sequence[float]], arm
     label = arm.method.replace(", a mask for each image", ", mask per image")
     axes.plot(x, mean, color=colour, marker=marker, ms=4, label=label)
     axes.fill_between(x, mean - deviation, mean + deviation, color=colour, alpha=0.2, lw=0)
-
-
-BASELINE_NAMES = {"untrained": "Untrained encoder", "pixels": "Pixels", "edges": "Edge map"}
 
 
 def _baselines(axes: Axes, study: Study, split: str | None, upright: bool = False) -> None:

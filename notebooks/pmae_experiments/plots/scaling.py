@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator
 
-from pmae.results.plots.style import BLUE, ORANGE, PANEL_WIDTH, styled
+from pmae.results.plots.style import BLUE, ORANGE, PANEL_WIDTH, short, styled
 from pmae_experiments.published import Curve
 from pmae_experiments.scaling import PROBES, comparisons
 
@@ -49,4 +49,39 @@ def against_arithmetic(scales: pd.DataFrame, probe: str, published: Sequence[Cur
     below.xaxis.set_major_formatter(EngFormatter("FLOP"))  # the default needs maths, which is off
     below.xaxis.set_minor_formatter("")
     figure.legend(loc="outside lower center", ncols=3, fontsize=8, columnspacing=1)
+    return figure
+
+
+@styled
+def lead_by_arithmetic(scales: pd.DataFrame, published: Sequence[Curve], dataset: str) -> Figure:
+    """The lower half of `against_arithmetic`, with each point named."""
+    figure = Figure(figsize=(PANEL_WIDTH + 0.6, 3.4))
+    axes, flops = (
+        figure.subplots(),
+        scales[scales.method == "PMAE"].groupby("comparison").flops.mean(),
+    )
+    beside: dict[str, Any] = {"textcoords": "offset points", "fontsize": 9, "va": "center"}
+    for number, (title, found) in enumerate(comparisons(scales, "logistic_cls").items()):
+        half = found.interval[1] - found.lead if found.interval else None
+        label = None if number else "Ours"
+        axes.errorbar(flops[title], found.lead, half, fmt="o", color=BLUE, capsize=3, label=label)
+        axes.annotate(title, (flops[title], found.lead), (7, 6 if number % 2 else -6), **beside)
+    curves = {curve.title: curve for curve in published}
+    if curves:
+        pmae, mae = (curves[PUBLISHED[name]] for name in ("PMAE", "MAE"))
+        leads = np.subtract(pmae.accuracies, mae.accuracies)
+        axes.plot(pmae.flops, leads, "D:", color="black", mfc="white", ms=5, label="Published")
+        axes.annotate(
+            "12×192, 800 epochs", (pmae.flops[-1], leads[-1]), (-8, 0), ha="right", **beside
+        )
+    axes.axhline(0, color="grey", lw=0.9)
+    axes.set(
+        xscale="log", xlabel="Arithmetic of pre-training", ylabel="PMAE's lead over MAE, points"
+    )
+    axes.set_title(short(dataset), fontweight="bold")
+    axes.margins(0.12)
+    axes.xaxis.set_major_locator(LogLocator(100))
+    axes.xaxis.set_major_formatter(EngFormatter("FLOP"))
+    axes.xaxis.set_minor_formatter("")
+    axes.legend(loc="lower right")
     return figure

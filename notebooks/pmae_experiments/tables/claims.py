@@ -1,4 +1,4 @@
-"""Claims and their verdicts, as a table and as a sentence."""
+"""Claims and their verdicts, as a table."""
 
 import math
 from collections import Counter
@@ -16,24 +16,47 @@ from pmae_experiments.verdicts import FAILS, HOLDS, UNDECIDED
 Tests = Sequence[tuple[Claim, Sequence[Study]]]  # each claim, with the studies that test it
 
 
-def _claim_row(claim: Claim, study: Study, published: Published) -> list[str]:
-    higher, lower = (side.published(published, study.name) for side in (claim.higher, claim.lower))
-    printed = "none"
-    if higher is not None and lower is not None:
-        benchmark = claim.benchmark or TITLES[counterpart(study.name)]
-        printed = f"{higher:.1f} against {lower:.1f}\n{benchmark}"
+def _printed(claim: Claim, study: Study, published: Published) -> str:
+    if not (theirs := claim.printed(published, study.name)):
+        return "none"
+    note = ", a tie" if theirs[0] == theirs[1] else ", the opposite" * (theirs[0] < theirs[1])
+    benchmark = claim.benchmark or TITLES[counterpart(study.name)]
+    return f"{theirs[0]:.1f} against {theirs[1]:.1f}\n{benchmark}{note}"
+
+
+def mixed_precision(claim: Claim, study: Study) -> str:
+    """Such as `bf16 against fp32`, or nothing where both sides trained alike."""
+    higher, lower = (
+        " and ".join(
+            sorted({record["environment"]["precision"] for record in study.finals(side.arm)})
+        )
+        for side in (claim.higher, claim.lower)
+    )
+    return "" if higher == lower else f"{higher} against {lower}"
+
+
+def _claim_row(claim: Claim, study: Study, published: Published, seen: set[object]) -> list[str]:
+    printed = _printed(claim, study, published)
     if not claim.tested(study):
         return [study.name, printed, NOT_RUN, "none"]
     ours = claim.compare(study)
     if math.isnan(ours.lead):
         return [study.name, printed, "n/a", ours.verdict]
     interval = " ({:+.1f} to {:+.1f})".format(*ours.interval) if ours.interval else ""
+    beside = "; {} {:.1f}".format(*found) if (found := claim.higher.baseline(study)) else ""
+    about = [scale(study), plural(ours.seeds, "seed"), "on validation" * claim.higher.on_val]
+    cautions = [mixed_precision(claim, study)]
+    if not ours.same and study.name not in claim.counted([study], published):
+        cautions.append("not claimed here")
+    if claim.higher.measure and claim.runs(study) in seen:
+        cautions.append("the same test as above")
+    seen.add(claim.runs(study))
     return [
-        f"{study.name}\n{scale(study)}, {plural(ours.seeds, 'seed')}",
+        f"{study.name}\n{', '.join(filter(None, about))}",
         printed,
         f"{over_seeds(ours.higher)} against {over_seeds(ours.lower)}\n"
-        f"lead {ours.lead:+.1f}{interval}",
-        ours.verdict,
+        f"lead {ours.lead:+.1f}{interval}{beside}",
+        f"{ours.verdict}\n{'; '.join(filter(None, cautions))}".strip(),
     ]
 
 
@@ -41,16 +64,17 @@ def verdicts_table(tests: Tests, published: Published, ours_too: bool = True) ->
     """The paper's claims, and with `ours_too` our own questions."""
     of_objects = any(isinstance(study, ObjectStudy) for _, studies in tests for study in studies)
     theirs = "Published" if of_objects else f"Published\n{EPOCHS} epochs"
-    rows = [["Data and scale", theirs, "Ours", "Verdict"]]
+    rows, seen = [["Data and scale", theirs, "Ours", "Verdict"]], set[object]()
     for claim, studies in tests:
         if claim.where or ours_too:
-            rows.append([f"{claim.text} ({claim.where or 'our own question'})"])
-            rows += [_claim_row(claim, study, published) for study in studies]
+            where = f"the paper's {claim.where}" if claim.where else "our own question"
+            rows.append([f"{claim.text} ({where})\nVerdict: {claim.verdict(studies, published)}"])
+            rows += [_claim_row(claim, study, published, seen) for study in studies]
     return rows
 
 
 def count_verdicts(tests: Tests) -> str:
-    """How the paper's claims fared, in a sentence."""
+    """For the first release's notebooks. The book has no tally: its tests are not independent."""
     tests = [(claim, studies) for claim, studies in tests if claim.where]
     counts = Counter(c.compare(s).verdict for c, studies in tests for s in studies if c.tested(s))
     return (

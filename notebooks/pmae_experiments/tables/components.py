@@ -8,12 +8,12 @@ from typing import Any
 from pmae.config import Config
 from pmae.errors import plural
 from pmae.results.records import Record
-from pmae.results.summary import ALL_BASELINES, BASELINES, imbalanced, metric_name
+from pmae.results.summary import BASELINES, imbalanced, metric_name
 from pmae_experiments.claims import spread
 from pmae_experiments.design import Arm, finetuning_recipe
 from pmae_experiments.published import EPOCHS, TITLES, Method, Published, counterpart
 from pmae_experiments.study import Study, score
-from pmae_experiments.summaries import machine, over_seeds
+from pmae_experiments.summaries import baseline_title, machine, over_seeds
 
 Rows = list[list[str]]
 PROBES = {"linear": "Linear", "mlp": "MLP", "knn": "k-NN", "finetune": "Fine-tuned"}
@@ -59,17 +59,19 @@ def _setting(study: Study, arm: Arm) -> str:
 def results_table(study: Study, published: Published) -> Rows:
     """Each arm by each probe, above the baselines."""
     probes = [probe for probe in PROBES if probe != "finetune" or study.experiment.finetuned]
-    rows = [[study.name, "Ratio", *(PROBES[probe] for probe in probes)]]
+    rows = [[study.name, "Our ratio", *(PROBES[probe] for probe in probes)]]
     for arm in study.experiment.arms:
         ran = arm in study.arms
-        rows.append([arm.title, _setting(study, arm) if ran else ""])
+        ratio = published.ratio(study.name, arm.published)
+        theirs_too = f"\ntheirs {ratio:g}" if ratio else ""
+        rows.append([arm.title, (_setting(study, arm) if ran else "") + theirs_too])
         for probe in probes:
             theirs = published.accuracy(study.name, arm.published, probe)
             note = "" if theirs is None else f"\npublished {theirs:.1f}"
             rows[-1].append((over_seeds(study.scores(arm, probe)) if ran else NOT_RUN) + note)
     rows.append(["Baselines"])
     for name in ("edges", *BASELINES):
-        title = ALL_BASELINES[name]
+        title = baseline_title(name, study.first)
         cells = {"linear": over_seeds(study.baseline(name))}
         if name == "untrained" and "finetune" in probes:
             records = study.from_scratch()
@@ -102,24 +104,50 @@ def protocols_table(study: Study) -> Rows:
 
 
 def tuning_table(studies: Sequence[Study], arm: Arm) -> Rows:
-    """The validation score of each candidate, and the one that was chosen."""
-    rows = [[arm.title, *(named(arm.tunes, value) for value in arm.candidates)]]
+    """The validation score of each candidate with the first seed, by which one was chosen."""
+    rows = [
+        [
+            f"{arm.title}\non validation, first seed",
+            *(named(arm.tunes, value) for value in arm.candidates),
+        ]
+    ]
     for study in studies:
         if arm in study.left_out:
             rows.append([study.name, *[NOT_RUN] * len(arm.candidates)])
             continue
         (chosen,) = study.choice(arm).values()
         cells = [
-            f"{over_seeds(scores)}\nchosen" if value == chosen else over_seeds(scores)
+            over_seeds(scores[:1]) + ("\nchosen" if value == chosen else "")
             for value, scores in study.sweep_scores(arm).items()
         ]
         rows.append([study.name, *cells])
     return rows
 
 
+def ratios_table(studies: Sequence[Study], published: Published) -> Rows:
+    """The best ratio of each method in the authors' code, and ours on the same source images."""
+    methods = {
+        "MAE": ("MAE", "oracle", "pixels"),
+        "PMAE\npixel target": ("PMAE", "oracle", "pixels"),
+        "PMAE\ncomponent target": ("PMAE", "oracle", "components"),
+    }
+    rows = [["The authors' best ratio", *methods]]
+    for name, title in TITLES.items():
+        rows.append([title])
+        for method in methods.values():
+            own = [
+                f"\nours {study.choice(arm)['ratio']:g}"
+                for study in studies
+                for arm in study.arms
+                if (counterpart(study.name), arm.published) == (name, method)
+            ]
+            rows[-1].append(f"{published.ratio(name, method)}{''.join(own[:1])}")
+    return rows
+
+
 def sensitivity_table(studies: Sequence[Study]) -> Rows:
     """The paper's figure 6, on the right: how far the score moves with the ratio."""
-    rows = [["Over the ratios", "Mean", "Standard deviation", "Best less worst"]]
+    rows = [["Over the ratios\non validation", "Mean", "Standard deviation", "Best less worst"]]
     for study in studies:
         rows.append([f"{study.name}, {plural(len(study.sweep_seeds), 'seed')}"])
         for arm in study.experiment.swept:

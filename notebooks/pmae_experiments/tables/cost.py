@@ -60,8 +60,8 @@ def speed_table(record: Record) -> Rows:
                     title,
                     str(contender["images"]),
                     f"{contender['flops'] / contender['images'] / 1e9:.2f}",
-                    f"{rate(record, name).max():,.0f}",
-                    f"{np.median(rate(record, name) / rate(record, 'peer')):.2f}×",
+                    f"{np.median(rate(record, name)):,.1f}",
+                    f"{np.median(rate(record, name)) / np.median(rate(record, 'peer')):.2f}×",
                     f"{np.median(rate(record, name, 'flops') / ceiling(record)):.0%}",
                 ]
             )
@@ -69,9 +69,15 @@ def speed_table(record: Record) -> Rows:
 
 
 def _judged(
-    title: str, values: Sequence[float] | np.ndarray, form: str, target: float, most: bool = False
+    title: str,
+    values: Sequence[float] | np.ndarray,
+    form: str,
+    target: float,
+    most: bool = False,
+    middle: float | None = None,
 ) -> list[str]:
-    low, middle, high = np.quantile(values, [0, 0.5, 1])
+    low, median, high = np.quantile(values, [0, 0.5, 1])
+    middle = median if middle is None else middle
     met = middle <= target if most else middle >= target
     return [
         title,
@@ -96,7 +102,12 @@ def target_table(record: Record) -> Rows:
         ]:
             for name in (name for name in (preset, f"{preset} compiled") if name in present):
                 ratios = rate(record, name) / theirs
-                rows.append(_judged(f"{TITLES[name]} over {rival}", ratios, "{:.2f}×", target))
+                middle = float(np.median(rate(record, name)) / np.median(theirs))
+                rows.append(
+                    _judged(
+                        f"{TITLES[name]} over {rival}", ratios, "{:.2f}×", target, middle=middle
+                    )
+                )
         for name in (name for name in TITLES if name in present and not name.startswith("peer")):
             shares = rate(record, name, "flops") / ceiling(record)
             rows.append(_judged(f"{TITLES[name]}: share of the ceiling", shares, "{:.1%}", 0.65))

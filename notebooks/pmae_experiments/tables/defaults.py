@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from pmae.results.summary import METRICS, Record, used
 from pmae.scoring.verdict import value_of
-from pmae_experiments.summaries import over_seeds
+from pmae_experiments.summaries import baseline_title, over_seeds
 from pmae_experiments.tables.recipes import Rows, val
 
 Groups = Sequence[Sequence[Record]]
@@ -38,15 +38,16 @@ def answer(groups: Groups) -> str:
         for side in (True, False)
     )
     parts = [
-        f"It has that lead on {met}." if met else "",
-        f"It falls short on {missed}." if missed else "",
+        f"The default recipe leads its best baseline by two points on {met}." if met else "",
+        f"The lead is under two points on {missed}." if missed else "",
     ]
     return " ".join(filter(None, parts))
 
 
 def verdict_table(groups: Groups) -> Rows:
     """With several seeds, the features and the interval are those of the first."""
-    rows = [["Data set", *COLUMNS.values(), "Lead"]]
+    pixels = baseline_title("pixels", groups[0][0])
+    rows = [["Data set", *(COLUMNS | {"pixels": pixels}).values(), "Lead"]]
     for records in _judged(groups):
         first, found = records[0], records[0]["verdict"]
         split, metric = first["reported"]["split"], found["metric"]
@@ -71,7 +72,7 @@ def verdict_table(groups: Groups) -> Rows:
 
 def trial_table(trials: Mapping[str, Sequence[Record]]) -> Rows:
     names = [record["data"]["name"] for record in next(iter(trials.values()))]
-    rows = [["Recipe", "Mean", *names, "Seconds"]]
+    rows = [["Recipe\non validation", "Mean", *names, "Seconds"]]
     for title, records in trials.items():
         scores = [*map(val, records)]
         seconds = statistics.fmean(record["training_seconds"] for record in records)

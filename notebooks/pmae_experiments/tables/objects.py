@@ -10,10 +10,10 @@ from pmae_experiments.diagnostics.few_labels import EACH
 from pmae_experiments.objects.study import ObjectStudy
 from pmae_experiments.published import Published
 from pmae_experiments.study import score
-from pmae_experiments.summaries import over_seeds
+from pmae_experiments.summaries import baseline_title, over_seeds
 from pmae_experiments.tables.components import Rows, named
 
-FEW = f"Few labels\n{EACH} a class"
+FEW = f"Few labels\n{EACH} a class, tuned on all of val"
 MARKS = {"colour": "Colour", "shape": "Shape", "both": "Both"}
 CHANCE = [f"{100 / len(SHAPES) ** picks:.1f}" for picks in (1, 1, 2)]  # as many colours as shapes
 
@@ -68,10 +68,12 @@ def stages_table(study: ObjectStudy) -> Rows:
         rows.append([arm.title + _chosen(study, arm), linear, *more, tuned, error(arm)])
     rows.append(["Baselines"])
     scratch = [score(record, "finetune") for record in study.from_scratch()]
-    for name, title in BASELINES.items():
+    for name in BASELINES:
+        title = baseline_title(name, study.first)
         probed = [over_seeds(study.baseline(name)), *balanced(study.arms[0], "baselines", name)]
         probed += few(study.arms[0], name if name == "untrained" else "")
         rows.append([title, *probed, over_seeds(scratch) if name == "untrained" else "", ""])
+    rows.append(["Edge map", over_seeds(study.baseline("edges")), *[""] * (len(rows[0]) - 2)])
     return rows
 
 
@@ -85,7 +87,8 @@ def ablation_table(study: ObjectStudy, arms: Mapping[str, Arm]) -> Rows:
             *(study.marks(arm, *path) for path in paths),
         ]
         rows.append([title + _chosen(study, arm), *map(over_seeds, figures)])
-    return rows
+    untrained = study.baseline("untrained"), study.marks(study.arms[0], "few_labels", "untrained")
+    return [*rows, ["Untrained encoder, or chance", *map(over_seeds, untrained), CHANCE[2], "", ""]]
 
 
 def really_hidden(study: ObjectStudy) -> Rows:
@@ -193,7 +196,7 @@ def published_table(published: Published, sources: Sequence[str]) -> Rows:
     rows = [["Published, not reproduced", *(name[0].upper() + name[1:] for name in measures)]]
     for source in sources:
         own = [row for row in entries if row["source"] == source]
-        rows.append([f"{own[0]['benchmark']} ({source})"])
+        rows.append([f"{own[0]['benchmark']} (the paper's {source})"])
         for model in dict.fromkeys(row["model"] for row in own):
             values = {row["measure"]: row["value"] for row in own if row["model"] == model}
             rows.append([model, *(values[measure] for measure in measures)])

@@ -38,7 +38,7 @@ def _row(title: str, record: Record, against: Record | None) -> list[str]:
 
 
 def _header(title: str) -> list[str]:
-    return [title, *SHORT_POOLINGS.values(), "Gain", "Seconds"]
+    return [f"{title}\non validation", *SHORT_POOLINGS.values(), "Gain", "Seconds"]
 
 
 def ladder_table(title: str, runs: Runs) -> Rows:
@@ -80,7 +80,10 @@ def final_table(runs: Runs) -> Rows:
         row(
             "Baseline: untrained encoder", [record["baselines"]["untrained"] for record in records]
         ),
-        row("Baseline: pixels", [record["baselines"]["pixels"] for record in records]),
+        row(
+            f"Baseline: pixels\n{records[0]['config']['width']} leading components",
+            [record["baselines"]["pixels"] for record in records],
+        ),
         *([row("Baseline: edge map, with no training", edges)] if all(edges) else []),
         ["Epochs", *(str(record["config"]["epochs"]) for record in records)],
         ["Minutes of pre-training", *(f"{r['training_seconds'] / 60:.1f}" for r in records)],
@@ -100,6 +103,16 @@ def contest(runs: Runs) -> str:
         f"By logistic regression, with the pooling chosen on validation, {ahead} has {high:.1f}% "
         f"on {split} and {behind} has {low:.1f}%. Two standard errors of the difference are "
         f"{noise:.1f} points, and the gap is {outcome}. Each had one seed."
+    )
+
+
+def in_short(record: Record) -> str:
+    split, config = record["reported"]["split"], record["config"]
+    return (
+        f"On {record['data']['name']}, our preset {config['preset']} reaches "
+        f"{record['scores']['linear'][split]:.1f}% by linear probe after "
+        f"{record['training_seconds'] / 60:.0f} minutes of pre-training. A fixed edge map has "
+        f"{record['baselines']['edges'][split]:.1f}% with no training at all."
     )
 
 

@@ -1,0 +1,106 @@
+"""What came out, in sentences that follow the results of any data set."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from pmae_experiments.claims import Claim, Side, without_training
+from pmae_experiments.design import Arm
+from pmae_experiments.published import TITLES, counterpart
+from pmae_experiments.results import Results
+from pmae_experiments.study import Study
+from pmae_experiments.verdicts import MARGIN, Comparison
+
+LEVEL_WITH_PIXELS = 2  # points
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def _relation(found: Comparison) -> str:
+    side = "ahead of" if found.lead > 0 else "behind"
+    if found.same:
+        return "is the very same run as"
+    if not found.interval:
+        return f"is, with too few seeds to tell, {side if found.lead else 'level with'}"
+    if found.interval[0] > 0 or found.interval[1] < 0:
+        return f"is {side}"
+    return "matches" if abs(found.lead) < MARGIN else f"is not clearly {side}"
+
+
+def lead(results: Results, subject: str, higher: Arm | Side, rival: str, lower: Arm | Side) -> str:
+    """How `subject` stands to `rival` on each data set where both were measured."""
+    claim, sets = Claim("", None, higher, lower), dict[str, list[str]]()
+    for study in results.studies:
+        if (
+            study.judged
+            and claim.tested(study)
+            and not math.isnan((found := claim.compare(study)).lead)
+        ):
+            figure = "" if found.same else f" ({found.lead:+.1f}{'' if sets else ' points'})"
+            sets.setdefault(_relation(found), []).append(study.name + figure)
+    parts = [
+        f"{relation} {'it' if number else rival} on {listed(names)}"
+        for number, (relation, names) in enumerate(sets.items())
+    ]
+    return f"{subject} {', and '.join(parts)}." if parts else ""
+
+
+def of_claim(results: Results, claim: Claim, subject: str) -> str:
+    studies = [study for study in results.studies if study.judged]
+    return (
+        f"The verdict on {subject} is: {claim.verdict(studies, results.published)}."
+        if studies
+        else ""
+    )
+
+
+def against_baselines(results: Results) -> str:
+    """The best arm of each data set, beside the best that needs no pre-training."""
+    parts = []
+    for study in (study for study in results.studies if study.source.labelled):
+        best = max(study.arms, key=lambda arm: statistics.fmean(study.scores(arm, split="val")))
+        name, theirs = without_training()(study) or ("", math.nan)
+        parts.append(
+            f"{statistics.fmean(study.scores(best)):.1f} against {theirs:.1f} on {study.name} ({name})"
+        )
+    return (
+        f"The best method and the best baseline with no training score {listed(parts)}."
+        if parts
+        else ""
+    )
+
+
+def published_against_pixels(results: Results, standard: Arm) -> str:
+    """The paper's standard MAE, beside our probe on the pixels of the same source images."""
+    pairs = {
+        TITLES[counterpart(study.name)]: (theirs, statistics.fmean(study.baseline("pixels")))
+        for study in results.studies
+        if (theirs := results.published.accuracy(study.name, standard.published, "linear"))
+    }
+    if not pairs:
+        return ""
+    weak = all(theirs < ours + LEVEL_WITH_PIXELS for theirs, ours in pairs.values())
+    relation = (
+        "is about level with our probe on pixels, or below it"
+        if weak
+        else "and our probe on pixels score"
+    )
+    figures = [
+        f"{theirs:.1f} against {ours:.1f} on {name}" for name, (theirs, ours) in pairs.items()
+    ]
+    split = "; our medical splits differ from theirs" * any(
+        s.name not in TITLES for s in results.studies
+    )
+    return f"The paper's standard MAE {relation}: {listed(figures)}{split}."
+
+
+def chosen_ratios(results: Results, *arms: Arm) -> str:
+    def of(study: Study, arm: Arm) -> str:
+        return f"{study.choice(arm)['ratio']:g} on {study.name}"
+
+    return " ".join(
+        f"{arm.method} does best at {listed([of(study, arm) for study in results.studies])}."
+        for arm in arms
+    )
