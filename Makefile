@@ -6,7 +6,7 @@ READY := .venv/.installed
 # that cache, each notebook and test process spends half a minute on compiling them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: book pdf test lint notebooks install clean
+.PHONY: book pdf test test-site lint notebooks install clean
 
 book: $(READY)
 	$(BIN)/jupyter-book build book/
@@ -18,15 +18,20 @@ pdf: $(READY)
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2
 
+# After `make book`. It needs Chromium.
+test-site: $(READY)
+	PMAE_SITE=_build/html $(BIN)/python -m pytest --numprocesses 2 tests/site
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-# Carry edits of notebooks/*.py over to the .ipynb files.
+# Carry edits of notebooks/*.py over to the .ipynb files, and of the settings to the manual.
 notebooks: $(READY)
 	$(BIN)/jupytext --to ipynb --update notebooks/*.py
+	$(BIN)/python book/_ext/settings_tables.py
 
 install: $(READY)
 

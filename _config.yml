@@ -14,9 +14,6 @@ parse:
 
 bibtex_bibfiles: [references.bib]
 
-html:
-  extra_footer: An independent reproduction, not affiliated with the authors of either paper.
-
 sphinx:
   local_extensions:
     pmae_book: book/_ext
@@ -28,3 +25,4 @@ sphinx:
     html_static_path: [_static]
     html_theme_options:
       navbar_persistent: [] # the sidebar has the search box already
+      extra_footer: An independent reproduction, not affiliated with the authors of either paper.

@@ -42,4 +42,5 @@ parts:
       - file: differences
       - file: datasets
       - file: notebooks/illustrations
+      - file: cite
       - file: references

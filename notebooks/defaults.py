@@ -8,7 +8,13 @@
 
 # %% [markdown]
 # # What does the default recipe give?
-#
+
+# %% tags=["remove-input"]
+from pmae_experiments.display import Answer
+
+answer = Answer()
+
+# %% [markdown]
 # The preset `quick` is meant to give a useful encoder in minutes on two CPU cores, with nothing
 # to tune. To earn those minutes it should lead the best baseline that needs no training by two
 # points. It is our own small recipe, so it is no test of the paper's claims.
@@ -18,12 +24,11 @@
 # ```
 
 # %% tags=["hide-cell"]
-from myst_nb import glue
-
 from pmae.settings import as_list
 from pmae_experiments import summaries
-from pmae_experiments.display import paragraph, show, table
+from pmae_experiments.display import show, table
 from pmae_experiments.notebook import Parameters, project_store
+from pmae_experiments.pages import sources
 from pmae_experiments.tables import defaults
 
 parameters = Parameters(globals(), own=["datasets"])
@@ -46,7 +51,6 @@ def on(name, config):
 
 records = [[store.obtain(on(name, c)).record for c in configs] for name in as_list(datasets)]
 final = summaries.as_frame(record for group in records for record in group)  # to plot as you like
-paragraph(defaults.answer(records))
 
 # %% [markdown]
 # ## Accuracy
@@ -57,7 +61,8 @@ paragraph(defaults.answer(records))
 # [95% interval](../method.md#the-verdict).
 
 # %%
-glue("defaults_accuracy", table(defaults.verdict_table(records)))
+named = {f"{r['data']['name']}, seed {r['config']['seed']}": r for group in records for r in group}
+show(table(defaults.verdict_table(records)), sources("defaults", named, store))
 
 # %% [markdown]
 # `pbc_blood` and `ham10000` have the source images of BloodMNIST and DermaMNIST under other
@@ -101,5 +106,8 @@ show(*[table(defaults.trial_table(trials))] if names else [])
 # %%
 table(summaries.cost_table(records))
 
-# %% tags=["remove-cell"]
-glue("defaults_seeds", len(configs), display=False)
+# %% [markdown]
+# ## Answer
+
+# %%
+answer(defaults.answer(records))

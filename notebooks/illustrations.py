@@ -18,6 +18,7 @@ from myst_nb import glue
 
 from pmae_experiments.display import picture
 from pmae_experiments.notebook import Parameters
+from pmae_experiments.playground import playground
 from pmae_experiments.plots import method, objects
 
 parameters = Parameters(globals())
@@ -30,6 +31,7 @@ seed = 0
 (config,) = parameters.configs()
 example = method.Example.from_photographs(config.ratio, config.seed)
 glue("method_squares", example.squares, display=False)
+glue("playground", playground(), display=False)
 
 # %%
 glue("overview", picture(method.overview(example), "The steps of component masking"))

@@ -8,9 +8,15 @@
 
 # %% [markdown]
 # # Kernel PCA
-#
-# The paper's best figure comes from KMAE, which swaps PCA for kernel PCA (table 8). Its text and
-# its code mean [different things](../method.md#other-bases) by that, so we run both.
+
+# %% tags=["remove-input"]
+from pmae_experiments.display import Answer
+
+answer = Answer()
+
+# %% [markdown]
+# The paper's best figure comes from KMAE, which swaps PCA for kernel PCA (its table 8). Its text
+# and its code mean [different things](../method.md#other-bases) by that, so we run both.
 #
 # - **As described,** the kernel compares images. A coefficient is then a nonlinear function of the
 #   image, and the way back to pixels has to be fitted. This is `kernel-preimage`.
@@ -20,7 +26,7 @@
 # Both have the component target and the authors' ratio.
 
 # %% tags=["design", "hide-cell"]
-from pmae_experiments import pages
+from pmae_experiments import findings, pages
 from pmae_experiments.claims import Claim
 from pmae_experiments.design import Arm, Experiment
 from pmae_experiments.display import frame, table
@@ -137,3 +143,13 @@ pages.not_run(results)
 # papermill notebooks/kernel_pca.ipynb out.ipynb -p preset paper -p dataset cifar10 \
 #     -p ratios "[0.1, 0.2, 0.3, 0.6, 0.75, 0.8, 0.9]"
 # ```
+
+# %% [markdown]
+# ## Answer
+
+# %%
+answer(
+    findings.lead(results, "Kernel PCA as released", KERNEL, "plain PCA", COMPONENTS),
+    findings.lead(results, "As described, it", PREIMAGE, "plain PCA", COMPONENTS),
+    findings.against_baselines(results),
+)

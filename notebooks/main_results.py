@@ -8,18 +8,24 @@
 
 # %% [markdown]
 # # Components against patches
-#
+
+# %% tags=["remove-input"]
+from pmae_experiments.display import Answer
+
+answer = Answer()
+
+# %% [markdown]
 # The central claim of {cite:t}`bizeul2025` is that hiding principal components gives better
 # features than hiding patches. This chapter repeats their tables 1, 5 and 7.
 #
 # Each method has more than one way to set its ratio. *Standard* is MAE's usual 75%. *Oracle* is the
 # best of a [sweep](masking_ratio.ipynb), which we judge on validation. *Random* draws a ratio for
-# each batch, and so needs no tuning. PMAE has the pixel target, as in table 1. The last two rows
-# change that: one draws a mask for each image, which is our own idea, and one has the component
-# target of table 7.
+# each batch, and so needs no tuning. PMAE has the pixel target, as in their table 1. The last two
+# rows change that: one draws a mask for each image, which is our own idea, and one has the
+# component target of their table 7.
 
 # %% tags=["design", "hide-cell"]
-from pmae_experiments import pages
+from pmae_experiments import findings, pages
 from pmae_experiments.claims import Claim, by_mean_token
 from pmae_experiments.design import Arm, Experiment
 from pmae_experiments.display import frame, show, table
@@ -79,8 +85,8 @@ frame(final.pivot_table("lead", "arm", "dataset", sort=False).reset_index(), "+.
 # ## Every probe
 #
 # The three probes read the frozen encoder. Fine-tuning trains all of it with the labels, and its
-# baseline is the same training from random weights. Only the two methods of table 7 are fine-tuned
-# with every seed.
+# baseline is the same training from random weights. Only the two methods of the paper's table 7
+# are fine-tuned with every seed.
 
 # %%
 pages.scores(results)
@@ -147,3 +153,14 @@ pages.not_run(results)
 # papermill notebooks/main_results.ipynb out.ipynb -p preset paper -p dataset cifar10 \
 #     -p ratios "[0.1, 0.2, 0.3, 0.6, 0.75, 0.8, 0.9]"
 # ```
+
+# %% [markdown]
+# ## Answer
+
+# %%
+answer(
+    findings.lead(results, "By linear probe and each at its best ratio, PMAE", PMAE, "MAE", MAE),
+    findings.lead(results, "With the component target, it", COMPONENTS, "MAE", MAE),
+    findings.against_baselines(results),
+    findings.published_against_pixels(results, MAE_STANDARD),
+)

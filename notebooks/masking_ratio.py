@@ -8,14 +8,20 @@
 
 # %% [markdown]
 # # How much to hide
-#
+
+# %% tags=["remove-input"]
+from pmae_experiments.display import Answer
+
+answer = Answer()
+
+# %% [markdown]
 # MAE's ratio is a share of the patches, and PMAE's a share of the variance. The paper finds that
 # MAE's best ratio differs from one data set to the next, and that PMAE does best at 10% to 20% on
 # all of them. This chapter repeats its figures 5, 6 (right) and 10. All scores in its plots are on
 # validation, since these are the runs from which the oracle ratios are chosen.
 
 # %% tags=["design", "hide-cell"]
-from pmae_experiments import pages
+from pmae_experiments import findings, pages
 from pmae_experiments.claims import Claim, mean_at, spread
 from pmae_experiments.design import Arm, Experiment
 from pmae_experiments.display import frame, table
@@ -65,6 +71,12 @@ pages.figure(results, by_ratio, "Accuracy against the masking ratio")
 pages.tuning(results, *experiment.swept)
 
 # %% [markdown]
+# The authors' own best ratios are in their code. They chose them on the split that they report.
+
+# %%
+pages.ratios(results)
+
+# %% [markdown]
 # ## Sensitivity
 #
 # A method that hardly minds its ratio saves its user the sweep. But so does one that learns nothing
@@ -90,13 +102,14 @@ pages.figure(results, really_hidden, "The share of the variance that masks hid a
 # The paper shows these results in plots alone, so two of the claims have no published figure here.
 
 # %% tags=["design"]
+low, high = mean_at(PMAE, low=True), mean_at(PMAE, low=False)
 results.claims = [
     Claim("MAE's best ratio beats the standard 75%", "figure 5", MAE, MAE_STANDARD),
     Claim(
         "PMAE does better at a ratio up to 20% than at the higher ones, on average",
         "figures 5 and 10",
-        mean_at(PMAE, low=True),
-        mean_at(PMAE, low=False),
+        low,
+        high,
     ),
     Claim(
         "MAE's accuracy has a larger standard deviation over the ratios than PMAE's",
@@ -125,3 +138,13 @@ pages.not_run(results)
 # papermill notebooks/masking_ratio.ipynb out.ipynb -p preset paper -p dataset cifar10 \
 #     -p ratios "[0.1, 0.2, 0.3, 0.6, 0.75, 0.8, 0.9]"
 # ```
+
+# %% [markdown]
+# ## Answer
+
+# %%
+answer(
+    findings.chosen_ratios(results, MAE, PMAE),
+    findings.lead(results, "PMAE at up to 20%", low, "its mean at higher ratios", high),
+    findings.lead(results, "On test, MAE's best ratio", MAE, "the standard 75%", MAE_STANDARD),
+)

@@ -8,7 +8,13 @@
 
 # %% [markdown]
 # # Objects against patches
-#
+
+# %% tags=["remove-input"]
+from pmae_experiments.display import Answer
+
+answer = Answer()
+
+# %% [markdown]
 # {cite:t}`zhong2025` take a finished MAE and train it further, hiding whole objects in place of
 # random patches. They report better features than the MAE had, and far better ones than more
 # training with patches gives. We test that, and then each of the paper's ablations.
@@ -16,17 +22,22 @@
 # Only the paper's appendix is available to us. [The method](../objects.md) says what it leaves
 # open, and what we chose there. Every score of a painting in this chapter is our own too, since the
 # paper judges paintings by eye.
+#
+# A picture of `scenes` has two large objects of one shape and opposite colours, which we call the
+# *leader* and its *partner*, and one or two small ones. Its label is that shape.
 
 # %% tags=["design", "hide-cell"]
 from pmae.settings import as_list
 from pmae_experiments.claims import Claim
 from pmae_experiments.design import Arm
 from pmae_experiments.display import frame, paragraph
+from pmae_experiments.findings import against_baselines, lead
+from pmae_experiments.forest import forest
 from pmae_experiments.notebook import Parameters, project_store
 from pmae_experiments.objects import pages
 from pmae_experiments.objects.claims import few, few_on_average, leak, marked, probed
 from pmae_experiments.objects.design import ObjectExperiment
-from pmae_experiments.pages import tally, tuning, verdicts
+from pmae_experiments.pages import tuning, verdicts
 from pmae_experiments.results import Results
 from pmae_experiments.tables import objects as tables
 
@@ -90,7 +101,8 @@ frame(best)
 # On `scenes`, the linear probe comes close to 100% after training with patches, which leaves no
 # room for a lead. So we added a probe with few labels, after seeing that and before scoring any run
 # with objects on test. It is the mean over ten draws of the labelled images, and the ablations are
-# judged by it.
+# judged by it. It is fitted on five labels a class, but chooses its penalty and pooling on the
+# whole validation split, whose 1,000 labels a user with so few would not have.
 #
 # The painting error is the root mean squared error of the hidden pixels, out of 255. Every model is
 # given the same object masks for it, so it favours the models that trained on such masks.
@@ -98,14 +110,13 @@ frame(best)
 # %%
 pages.stages(two_stages)
 
+# %%
+paragraph(
+    lead(two_stages, "By linear probe, the stage with objects", OBJECTS, "the first stage", FIRST),
+    lead(two_stages, "It", OBJECTS, "PMAE", PMAE),
+)
+
 # %% [markdown]
-# On `scenes`, both second stages improve on the first. With all the labels they are level, and with
-# few, objects lead. PMAE is far behind either. More training with patches does no harm here.
-#
-# On `ham10000` the order changes. Objects teach the model to paint a hidden lesion better, but by
-# the probes three seeds cannot tell either second stage from the first. PMAE is ahead of all three,
-# by a little. Two thirds of these images are of one class, so read the balanced accuracy too.
-#
 # Each method chose one setting among three, by the linear probe on validation with the first seed.
 # Every run also chooses there between the [CLS] token and the mean of the patch tokens.
 
@@ -113,8 +124,7 @@ pages.stages(two_stages)
 tuning(two_stages, PATCHES, OBJECTS, PMAE)
 
 # %% [markdown]
-# These are the first seed's paintings, where grey squares are hidden. The book's records hold
-# pictures of synthetic images alone.
+# These are the first seed's paintings. The book's records hold pictures of synthetic images alone.
 
 # %%
 pages.paintings(two_stages, "inpainting")
@@ -154,6 +164,10 @@ arms = [FIRST, PATCHES, OBJECTS, SHAPE, BOX, MIM_ONLY, BALANCE_ONLY, GAN, *BY_RA
 arms += [SMALL_FIRST, SMALL_PATCHES, SMALL_OBJECTS, CODES_FIRST, CODES]
 experiment = ObjectExperiment(arms, ["scenes"], needs="scenes", leak=[SHAPE, BOX, OBJECTS])
 ablations = Results("object_masking", experiment, configs, datasets, store)
+half = few_on_average([arm for share, arm in BY_RATIO.items() if share == 0.5], OBJECTS)
+more = few_on_average([arm for share, arm in BY_RATIO.items() if share > 0.5], OBJECTS)
+partner, outlines = ("context", "partner", "both"), ("context", "outlines", "shape")
+detail = "inpainting", "detail"
 
 # %% tags=["run"]
 ablations.choose(best)
@@ -170,11 +184,12 @@ ablated = ablations.final(gan.nlargest(1, "linear_val"))
 pages.by_object_ratio(ablations)
 pages.ablation(ablations, BY_RATIO.values())
 
+# %%
+paragraph(
+    lead(ablations, "With few labels, hiding half", half, "hiding more", more),
+)
+
 # %% [markdown]
-# Half is best here too, and hiding more does harm. With every object hidden, only the background is
-# left to predict them from, and the encoder ends up worse than the first stage left it. All four
-# rows are below the usual second stage, which hides fewer patches.
-#
 # The objects take only a part of the hidden patches, and random ones make up the rest:
 
 # %%
@@ -189,10 +204,13 @@ pages.each(ablations, tables.really_hidden)
 # %%
 pages.ablation(ablations, {f"Style {style}": arm for style, arm in BY_STYLE.items()})
 
+# %%
+paragraph(
+    lead(ablations, "With few labels, the mix", few(OBJECTS), "the box", few(BOX)),
+    lead(ablations, "It", few(OBJECTS), "the outline", few(SHAPE)),
+)
+
 # %% [markdown]
-# Here the mix is not best. Boxes lead on the probe with few labels and on the partner, and they
-# lose little detail. Outlines come last on both, as the paper expects.
-#
 # To measure the cheating, a small network learns to name the hidden object's shape from the mask
 # alone. It is told which patches are hidden, and sees no pixel. The table has its accuracy in
 # percent, with our patches and with finer ones, nearer to the paper's 14×14. A better reader could
@@ -201,11 +219,12 @@ pages.ablation(ablations, {f"Style {style}": arm for style, arm in BY_STYLE.item
 # %%
 pages.each(ablations, tables.leak_table)
 
+# %%
+paragraph(
+    lead(ablations, "In giving the shape away, an outline", leak(SHAPE), "a box", leak(BOX)),
+)
+
 # %% [markdown]
-# An outline gives the shape away, and a box hardly does. The random patches that we add cover much
-# of an outline on our coarse grid, and little of it on the finer one. So the leak is likely to
-# matter more at the paper's size than at ours.
-#
 # That a mask tells the shape does not show that the model listens. So we also hide both large
 # objects, which leaves only the mask to go by, and score the shape that the model paints.
 
@@ -213,10 +232,9 @@ pages.each(ablations, tables.leak_table)
 pages.each(ablations, tables.cheating_table)
 
 # %% [markdown]
-# Under squares every model is at chance, and under outlines every model is above it. That alone is
-# no proof of cheating: only hidden patches are painted, so even a smudge takes the outline's form.
-# Having seen this, we judge the claim by the stricter comparison within the first row. There,
-# training by shape adds a few points to training by box.
+# A score above chance under outlines is no proof of cheating: only hidden patches are painted, so
+# even a smudge takes the outline's form. Having seen this, we judge the claim by the stricter
+# comparison within the first row, of training by shape with training by box.
 #
 # ### The terms of the loss
 #
@@ -226,12 +244,16 @@ pages.each(ablations, tables.cheating_table)
 terms = {arm.title: arm for arm in (MIM_ONLY, BALANCE_ONLY)}
 pages.ablation(ablations, terms | {"Both terms": OBJECTS})
 
+# %%
+paragraph(
+    lead(ablations, "With few labels, the sum", few(OBJECTS), "the patch term", few(MIM_ONLY)),
+    lead(ablations, "It", few(OBJECTS), "the object term", few(BALANCE_ONLY)),
+)
+
 # %% [markdown]
-# The balance term does not help. The patch term alone does as well on the probes and better on the
-# paintings, and the tuning above chose the smallest weight that it was offered. The object term
-# alone never scores the background, and leaves the encoder no better than the first stage did. This
-# speaks of [our definition of the term](../objects.md#the-loss), and of scenes whose objects differ
-# less in size than those of photographs.
+# The object term alone never scores the background. All this speaks of
+# [our definition of the term](../objects.md#the-loss), and of scenes whose objects differ less in
+# size than those of photographs.
 #
 # ### The GAN loss
 #
@@ -244,10 +266,13 @@ pages.ablation(ablations, adversary)
 tuning(ablations, GAN)
 pages.paintings(ablations, "inpainting", adversary)
 
+# %%
+paragraph(
+    lead(ablations, "In detail, the GAN", marked(GAN, *detail), "no GAN", marked(OBJECTS, *detail)),
+    lead(ablations, "With few labels, it", few(GAN), "no GAN", few(OBJECTS)),
+)
+
 # %% [markdown]
-# The score for detail rises, but what the discriminator adds is a fine grain and not the objects'
-# edges. The error is no lower, and the probes and the partner stay where they were.
-#
 # ### Two model sizes
 #
 # The paper's table 11 compares ViT-B with ViT-L. Our small encoder is half as wide as the usual
@@ -258,10 +283,14 @@ pages.paintings(ablations, "inpainting", adversary)
 sizes = (SMALL_FIRST, SMALL_PATCHES, SMALL_OBJECTS, FIRST, PATCHES, OBJECTS)
 pages.ablation(ablations, sizes)
 
+# %%
+paragraph(
+    lead(ablations, "With few labels, the larger", few(OBJECTS), "the smaller", few(SMALL_OBJECTS)),
+)
+
 # %% [markdown]
-# Objects help at both sizes, and their lead over patches is larger for the small model. After
-# objects, the two sizes are level with few labels, so we do not see the gain from size that the
-# paper reports. In the paper's own table, objects lower the linear probe of the smaller model.
+# In the paper's own table, objects lower the linear probe of the smaller model. So whether they
+# help at that size is our question, and not its claim.
 #
 # ### Pixels or codes
 #
@@ -275,10 +304,14 @@ firsts = {"Pixels, the first stage alone": FIRST, CODES_FIRST.title: CODES_FIRST
 pages.ablation(ablations, firsts | targets)
 pages.paintings(ablations, "context", targets)
 
+# %%
+paragraph(
+    lead(ablations, "With few labels, training on codes", few(CODES), "pixels", few(OBJECTS)),
+)
+
 # %% [markdown]
-# Codes give bolder and rougher paintings, with a larger error: a bold guess that is wrong costs
-# more than a blur, and the tokenizer adds an error of its own. What they teach depends much on the
-# seed, as the large deviations show, so three seeds cannot rank them against pixels.
+# Read the painting error with care here. A bold guess that is wrong costs more than a blur, and the
+# tokenizer adds an error of its own.
 #
 # ## Verdicts
 #
@@ -306,9 +339,6 @@ two_stages.claims = [
 ]
 
 # %% tags=["design"]
-half = few_on_average([arm for share, arm in BY_RATIO.items() if share == 0.5], OBJECTS)
-more = few_on_average([arm for share, arm in BY_RATIO.items() if share > 0.5], OBJECTS)
-partner, outlines = ("context", "partner", "both"), ("context", "outlines", "shape")
 both_terms = few(OBJECTS, "Both terms", "accuracy")
 smaller = few(SMALL_OBJECTS, "ViT-B, then objects")
 ablations.claims = [
@@ -369,7 +399,7 @@ ablations.claims = [
     ),
     Claim(
         "With few labels, the smaller model after objects beats the first stage alone",
-        "table 11",
+        None,
         smaller,
         few(SMALL_FIRST, "ViT-B, MAE"),
         "CIFAR-100",
@@ -383,8 +413,7 @@ verdicts(two_stages, ablations)
 # %% tags=["remove-cell"]
 from myst_nb import glue
 
-glue("object_claims", verdicts(two_stages, ablations, ours_too=False))
-glue("object_tally", paragraph(tally(two_stages, ablations)))
+glue("object_forest", forest("Objects", two_stages, ablations))
 
 # %% [markdown]
 # The runs are from several machines, and [differ in arithmetic](../limits.md#object-masking):
@@ -421,3 +450,14 @@ pages.printed(two_stages, [12])
 
 # %%
 pages.printed(two_stages, [9])
+
+# %% [markdown]
+# ## Answer
+
+# %%
+found = [
+    lead(two_stages, "By linear probe, a stage with objects", OBJECTS, "one with patches", PATCHES),
+    lead(ablations, "With few labels, it", few(OBJECTS), "that one", few(PATCHES)),
+]
+glue("object_answer", paragraph(*found), display=False)
+answer(*found, against_baselines(two_stages))

@@ -8,7 +8,13 @@
 
 # %% [markdown]
 # # Does it have to be PCA?
-#
+
+# %% tags=["remove-input"]
+from pmae_experiments.display import Answer
+
+answer = Answer()
+
+# %% [markdown]
 # PCA needs a dense matrix, which rules out large images. The paper names fixed bases as future
 # work, and we try two: the discrete cosine transform (DCT) and Haar wavelets.
 #
@@ -17,7 +23,7 @@
 # global mask, and not from the principal components.
 
 # %% tags=["design", "hide-cell"]
-from pmae_experiments import pages
+from pmae_experiments import findings, pages
 from pmae_experiments.claims import Claim
 from pmae_experiments.design import Arm, Experiment
 from pmae_experiments.display import frame
@@ -118,3 +124,14 @@ pages.not_run(results)
 # papermill notebooks/other_bases.ipynb out.ipynb -p preset paper -p dataset cifar10 \
 #     -p ratios "[0.1, 0.2, 0.3, 0.6, 0.75, 0.8, 0.9]"
 # ```
+
+# %% [markdown]
+# ## Answer
+
+# %%
+answer(
+    findings.lead(results, "A random basis", RANDOM_BASIS, "PCA", COMPONENTS),
+    findings.lead(results, "The DCT", DCT, "PCA", COMPONENTS),
+    findings.lead(results, "The Haar basis", WAVELET, "PCA", COMPONENTS),
+    findings.against_baselines(results),
+)

@@ -8,7 +8,13 @@
 
 # %% [markdown]
 # # Pixels or components as the target
-#
+
+# %% tags=["remove-input"]
+from pmae_experiments.display import Answer
+
+answer = Answer()
+
+# %% [markdown]
 # Once components are hidden, there are [two ways to score the
 # prediction](../method.md#two-targets). The paper's main text turns the hidden part back into
 # pixels and normalises each patch (its Eq. 3.1). Its appendix compares the hidden coefficients as
@@ -20,7 +26,7 @@
 # at a random one. A row that names no target has the pixel target.
 
 # %% tags=["design", "hide-cell"]
-from pmae_experiments import pages
+from pmae_experiments import findings, pages
 from pmae_experiments.claims import Claim
 from pmae_experiments.design import Arm, Experiment
 from pmae_experiments.display import frame
@@ -106,3 +112,13 @@ pages.not_run(results)
 # papermill notebooks/pixel_vs_pc_target.ipynb out.ipynb -p preset paper -p dataset cifar10 \
 #     -p ratios "[0.1, 0.2, 0.3, 0.6, 0.75, 0.8, 0.9]"
 # ```
+
+# %% [markdown]
+# ## Answer
+
+# %%
+answer(
+    findings.lead(results, "The component target", COMPONENTS, "the pixel target", PMAE),
+    findings.lead(results, "At a random ratio, it", COMPONENTS_RANDOM, "that one", PMAE_RANDOM),
+    findings.against_baselines(results),
+)

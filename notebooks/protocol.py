@@ -17,10 +17,12 @@
 # %% tags=["hide-cell"]
 from myst_nb import glue
 
-from pmae_experiments import pages, verdicts
+from pmae_experiments import findings, front, scaling, verdicts
 from pmae_experiments.chapters import protocol_chapters, protocol_parameters
-from pmae_experiments.display import paragraph, table
+from pmae_experiments.display import panel, paragraph, table
+from pmae_experiments.forest import forest
 from pmae_experiments.notebook import Parameters, project_store
+from pmae_experiments.plots.scaling import lead_by_arithmetic
 from pmae_experiments.tables import components as tables
 
 parameters = Parameters(globals(), own=protocol_parameters())
@@ -86,7 +88,15 @@ table(tables.machines_table(everything))
 table(tables.arithmetic_table(everything))
 
 # %% tags=["remove-cell"]
-glue("claims", pages.verdicts(*every, ours_too=False))
-glue("claims_tally", paragraph(pages.tally(*every), tables.headline(main)))
+chapter, scales = experiments["main_results"][0], scaling.of_every_scale(store)
+headline, sentences = front.main_claim(chapter, scales)
+standard = chapter.experiment.arms[0]
+new = findings.published_against_pixels(chapter, standard), findings.against_baselines(chapter)
+glue("claims_answer", paragraph(*sentences, strong=headline))
+glue("claims_new", paragraph(*new))
 glue("claims_coverage", paragraph(tables.coverage(main)))
-glue("claims_rule", paragraph(verdicts.RULE))
+glue("claims_forest", forest("Components", *every))
+study, runs = front.with_chapters_runs(chapter, scales)
+published = chapter.published.cifar_curves() if study.name == "cifar10" else []
+figure = lead_by_arithmetic(runs, published, study.name)
+glue("lead", panel(figure, "The lead of PMAE over MAE against the arithmetic of training"))

@@ -8,7 +8,13 @@
 
 # %% [markdown]
 # # Our recipe
-#
+
+# %% tags=["remove-input"]
+from pmae_experiments.display import Answer
+
+answer = Answer()
+
+# %% [markdown]
 # How good an encoder can two CPU cores train, with no labels and no outside weights? The preset
 # `best` is our answer. It keeps the paper's patches of 8 px and ViT-T's width, with four layers in
 # place of twelve and a decoder of one. It hides principal components, and has
@@ -28,8 +34,9 @@ from myst_nb import glue
 
 from pmae.settings import as_list
 from pmae_experiments.display import paragraph, picture, show, table
-from pmae_experiments.edge_map import with_edge_map
+from pmae_experiments.edge_map import edge_record, with_edge_map
 from pmae_experiments.notebook import Parameters, project_data, project_store
+from pmae_experiments.pages import sources
 from pmae_experiments.plots.cost import accuracy_by_compute
 from pmae_experiments.published import Published
 from pmae_experiments.summaries import as_frame
@@ -156,10 +163,8 @@ ours = with_edge_map(store, store.obtain(settings["PMAE"]).record)
 pace = tuned["PMAE"]["training_seconds"] / tuned["MAE"]["training_seconds"]
 rival = settings["MAE"].replace(epochs=max(1, round(pace * ours["config"]["epochs"])))
 finals = {"PMAE": ours, "MAE": with_edge_map(store, store.obtain(rival).record)}
-glue("recipe_result", table(recipes.final_table(finals)))
-
-# %%
-glue("recipe_contest", paragraph(recipes.contest(finals)))
+edges = {"The edge map": edge_record(store, store.obtain(settings["PMAE"]).record)}
+show(table(recipes.final_table(finals)), sources("recipe", finals | edges, store))
 
 # %%
 published = Published(project_data("")).cifar_curves() if ours["data"]["name"] == "cifar10" else []
@@ -180,3 +185,11 @@ show(
 # This is a better recipe, and not a test of the paper's claim: the model, the optimiser and the
 # loss all differ from theirs. We also train on fewer images, having set some aside for validation,
 # and they choose the ratio and the probe's epoch on the split that they report.
+
+# %% [markdown]
+# ## Answer
+
+# %%
+sentence = recipes.in_short(ours)
+glue("recipe_answer", paragraph(sentence), display=False)
+answer(sentence, recipes.contest(finals))

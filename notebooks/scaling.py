@@ -8,7 +8,13 @@
 
 # %% [markdown]
 # # Does PMAE overtake MAE with scale?
-#
+
+# %% tags=["remove-input"]
+from pmae_experiments.display import Answer
+
+answer = Answer()
+
+# %% [markdown]
 # The other chapters test the paper with a twenty-fourth of its encoder's weights, for about an
 # eightieth of its epochs. This one follows the lead of PMAE over MAE as both grow. The page trains
 # nothing: it shows the runs that have a record, and this command makes the rest, in their order.
@@ -118,8 +124,7 @@ def plan():
 
 # %%
 from pmae_experiments import scaling
-from pmae_experiments.chapters import Notebook
-from pmae_experiments.display import frame, panel, paragraph, show, table
+from pmae_experiments.display import frame, panel, show, table
 from pmae_experiments.notebook import project_data
 from pmae_experiments.pages import sources
 from pmae_experiments.plots import scaling as plots
@@ -136,23 +141,14 @@ frame(sweep.reindex(columns=["masking", "ratio", "linear_val"]))
 # once they have records.
 
 # %%
-PAPER = "The paper's scale"
-planned = list(runs()) + [
-    (PAPER, name, config)
-    for (name, strategy, target), config in Notebook("paper_scale").declare()["runs"]()
-    if config.dataset == base.dataset
-    and (name, strategy, target) in [("MAE", "oracle", "pixels"), ("PMAE", "oracle", "components")]
-]
+planned, PAPER = scaling.planned_runs(runs(), base.dataset), scaling.PAPER
 records = store.find_all(config for _, _, config in planned)
 final = scaling.as_frame(planned, records)  # a row for each comparison, method and seed
 scales = final[final.comparison.isin([*SCALES, PAPER])]
-show(
-    paragraph(*scaling.answer(scales)),
-    table(scaling.lead_table(final, [*SCALES, PAPER, *BLOOD, *OF_PMAE, *OF_BOTH])),
-)
+table(scaling.lead_table(final, [*SCALES, PAPER, *BLOOD, *OF_PMAE, *OF_BOTH]))
 
 # %% [markdown]
-# A lead has Welch's 95% interval once it has three seeds. With one seed there is none: in
+# A lead has a paired 95% interval once it has three seeds. With one seed there is none: in
 # [the main chapter](main_results.ipynb), a method's seeds differ by a point or two.
 #
 # The published curves have [CLS] and the SGD probe, so they stand in that panel alone. They are
@@ -165,3 +161,9 @@ for probe, name in scaling.PROBES.items():
     show(panel(figure, f"Accuracy and PMAE's lead against arithmetic: {name}"))
 found = zip(planned, records, strict=True)
 sources("scaling", {f"{t}, {m}, seed {c.seed}": r for (t, m, c), r in found if r}, store)
+
+# %% [markdown]
+# ## Answer
+
+# %%
+answer(*scaling.answer(scales))

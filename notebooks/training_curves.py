@@ -8,14 +8,20 @@
 
 # %% [markdown]
 # # How fast each learns
-#
+
+# %% tags=["remove-input"]
+from pmae_experiments.display import Answer
+
+answer = Answer()
+
+# %% [markdown]
 # The paper reports that PMAE after a quarter of its training is already ahead of the finished MAE
 # (its figures 6, left, and 11). We keep each encoder as it was at four points on the way, and probe
 # them all on validation. MAE and PMAE have their oracle ratios, unless the legend says standard.
 # Where the oracle chose the standard ratio, one line covers the other.
 
 # %% tags=["design", "hide-cell"]
-from pmae_experiments import pages
+from pmae_experiments import findings, pages
 from pmae_experiments.claims import Claim, after_a_quarter, probed
 from pmae_experiments.design import Arm, Experiment
 from pmae_experiments.display import frame, panel
@@ -108,3 +114,14 @@ pages.not_run(results)
 # papermill notebooks/training_curves.ipynb out.ipynb -p preset paper -p dataset cifar10 \
 #     -p ratios "[0.1, 0.2, 0.3, 0.6, 0.75, 0.8, 0.9]"
 # ```
+
+# %% [markdown]
+# ## Answer
+
+# %%
+finished = probed(MAE, split="val")
+early = "On validation and after a quarter of its training, PMAE"
+answer(
+    findings.lead(results, early, after_a_quarter(PMAE), "the finished MAE", finished),
+    findings.lead(results, "At its end, it", probed(PMAE, split="val"), "MAE", finished),
+)

@@ -8,7 +8,13 @@
 
 # %% [markdown]
 # # Context and visual prompting
-#
+
+# %% tags=["remove-input"]
+from pmae_experiments.display import Answer
+
+answer = Answer()
+
+# %% [markdown]
 # A random mask nearly always leaves a part of each object in view, and a model can paint the rest
 # from that part. {cite:t}`zhong2025` argue that it therefore never learns how objects relate, and
 # that hiding whole objects makes it. They show this by pictures. We score it, on synthetic images
@@ -26,11 +32,13 @@
 from pmae_experiments.claims import Claim
 from pmae_experiments.design import Arm
 from pmae_experiments.display import frame, paragraph
+from pmae_experiments.findings import lead
+from pmae_experiments.forest import forest
 from pmae_experiments.notebook import Parameters, project_store
 from pmae_experiments.objects import pages
 from pmae_experiments.objects.claims import marked
 from pmae_experiments.objects.design import ObjectExperiment
-from pmae_experiments.pages import tally, verdicts
+from pmae_experiments.pages import verdicts
 from pmae_experiments.results import Results
 from pmae_experiments.running import require_scenes
 from pmae_experiments.tables import objects as tables
@@ -47,10 +55,11 @@ object_weights = [0.3, 1, 3]
 # %% [markdown]
 # ## One object predicts another
 #
-# In `scenes`, the leader's partner has the same shape, the complementary colour, and the opposite
-# place. We hide a square around the partner, which is the same for every shape, and ask each model
-# to paint it. “Then patches” hides the share that its linear probe chose on validation. That is a
-# low one, which asks little of context, so we add a second stage that goes on at 75%.
+# A picture of `scenes` has two large objects, the *leader* and its *partner*. They have the same
+# shape, complementary colours and opposite places.
+# We hide a square around the partner, which is the same for every shape, and ask each model
+# to paint it. “Then patches” hides the share that its linear probe chose on validation. If that is
+# a low one, it asks little of context, so we add a second stage that goes on at 75%.
 
 # %% tags=["design"]
 configs, store = parameters.configs(), project_store()
@@ -77,11 +86,14 @@ pages.paintings(context, "context")
 pages.each(context, tables.context_table)
 pages.say(context, tables.paintings_caption)
 
+# %%
+said = []
+for mark in ("colour", "shape"):
+    ours, theirs = (marked(arm, "context", "partner", mark) for arm in (OBJECTS, MANY_PATCHES))
+    said.append(lead(context, f"In {mark}, the stage with objects", ours, "75% patches", theirs))
+paragraph(*said)
+
 # %% [markdown]
-# Random patches are enough to learn the rule for the colour. What objects add is the shape, and
-# only in part: the paintings are blurs, in which the templates find the right shape less than half
-# of the time.
-#
 # ## Following an example
 #
 # A prompt is a 2×2 grid. Its top row is an example, which gives an object a new colour or a new
@@ -116,9 +128,7 @@ pages.say(prompting, tables.paintings_caption)
 
 # %% [markdown]
 # A model that copies a neighbouring cell gets one property right and never both, so the last column
-# is the one that shows an analogy. After objects, the model draws it for almost every grid, and as
-# well for held-out answers as for the others. After patches it paints a smudge, and more steps
-# with patches do not help.
+# is the one that shows an analogy.
 #
 # The prompt's mask is close to those that the model with objects trained on, while random patches
 # hardly ever hide a whole object of a grid. That is the paper's argument, and these grids are the
@@ -127,7 +137,7 @@ pages.say(prompting, tables.paintings_caption)
 # ## Verdicts
 
 # %% tags=["design"]
-partner, answer = ("context", "partner", "both"), ("prompting", "held_out", "painted")
+partner, held_out = ("context", "partner", "both"), ("prompting", "held_out", "painted")
 context.claims = [
     Claim(
         "After objects, a model paints the right partner more often than after patches",
@@ -146,14 +156,14 @@ prompting.claims = [
     Claim(
         "After objects, a held-out answer has the right colour more often than after patches",
         "figure 7",
-        marked(GRID_OBJECTS, *answer, "colour"),
-        marked(GRID_PATCHES, *answer, "colour"),
+        marked(GRID_OBJECTS, *held_out, "colour"),
+        marked(GRID_PATCHES, *held_out, "colour"),
     ),
     Claim(
         "It has the right shape more often too",
         "appendix C",
-        marked(GRID_OBJECTS, *answer, "shape"),
-        marked(GRID_PATCHES, *answer, "shape"),
+        marked(GRID_OBJECTS, *held_out, "shape"),
+        marked(GRID_PATCHES, *held_out, "shape"),
     ),
 ]
 
@@ -163,9 +173,22 @@ verdicts(context, prompting)
 # %% tags=["remove-cell"]
 from myst_nb import glue
 
-glue("prompting_claims", verdicts(context, prompting, ours_too=False))
-glue("prompting_tally", paragraph(tally(context, prompting)))
+glue("prompting_forest", forest("Objects: context", context, prompting))
 
 # %% [markdown]
 # The paper prompts a model that was trained on photographs. Ours trained on grids with the very
 # rule that the prompts use, so this shows that the rule is learnt, and not that it carries over.
+
+# %% [markdown]
+# ## Answer
+
+# %%
+claim = context.claims[0]
+right = [marked(arm, *held_out, "both") for arm in (GRID_OBJECTS, GRID_PATCHES)]
+subject = "In painting a hidden object from its partner, training with objects"
+found = [
+    lead(context, subject, claim.higher, "training with patches", claim.lower),
+    lead(prompting, "In following a visual prompt, it", right[0], "patches", right[1]),
+]
+glue("prompting_answer", paragraph(*found), display=False)
+answer(*found)

@@ -1,19 +1,17 @@
 """Makes the bare `jupyter-book build book/` run the notebooks, and fail on any warning."""
 
 import json
+from typing import Any
 
 from docutils import nodes
 from pmae_notebooks import copy_sources, run_notebooks, top
+from pmae_source import SourceLinks, write_archive
 from sphinx.application import Sphinx
 from sphinx.config import Config
 from sphinx.environment import BuildEnvironment
 from sphinx.util.docutils import SphinxDirective
 
-import pmae
-from pmae.config import FinetuneConfig, SegmentConfig
-from pmae.presets import PRESETS
 from pmae.results.summary import markdown_table
-from pmae.settings import rules
 from pmae_experiments.summaries import machine
 
 
@@ -26,30 +24,10 @@ def every_page(app: Sphinx, env: BuildEnvironment, *changes: set[str]) -> list[s
     return sorted(env.found_docs)
 
 
-class SettingsTable(SphinxDirective):
-    """The settings of a role or of a command, or how the presets differ, read from the code."""
-
-    required_arguments = 1
-
-    def run(self) -> list[nodes.Node]:
-        def shown(value: object) -> str:
-            return "unset" if value is None or value == "" else f"`{value}`"
-
-        which = self.arguments[0]
-        if which == "presets":
-            configs = [pmae.Config(preset=name).as_dict() for name in PRESETS]
-            names = [n for n in configs[0] if n != "preset" and len({c[n] for c in configs}) > 1]
-            rows = [["Setting", *PRESETS]]
-            rows += [[f"`{name}`", *(shown(config[name]) for config in configs)] for name in names]
-        else:
-            commands = {"finetune": FinetuneConfig(), "segment": SegmentConfig()}
-            defaults = commands.get(which, pmae.Config())
-            rows = [["Setting", "Default", "Meaning"]]
-            for name, rule in rules(defaults).items():
-                if which in (*commands, rule.role):
-                    choices = f": {', '.join(map(shown, rule.choices))}" if rule.choices else ""
-                    rows.append([f"`{name}`", shown(getattr(defaults, name)), rule.help + choices])
-        return self.parse_text_to_nodes(markdown_table(rows))
+def without_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], _: Any) -> None:
+    """Jupyter Book adds this launcher's script twice, which is an error. No page uses it."""
+    scripts = context.get("script_files", [])
+    scripts[:] = [s for s in scripts if "thebe" not in f"{s.filename}{s.attributes}".lower()]
 
 
 class BenchmarkTable(SphinxDirective):
@@ -74,6 +52,8 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("config-inited", run_notebooks, priority=110)
     app.connect("env-get-outdated", every_page)
     app.connect("build-finished", copy_sources)
-    app.add_directive("settings-table", SettingsTable)
+    app.connect("build-finished", write_archive)
+    app.connect("html-page-context", without_thebe, priority=900)
+    app.add_directive("source-links", SourceLinks)
     app.add_directive("benchmark-table", BenchmarkTable)
     return {"parallel_read_safe": True}

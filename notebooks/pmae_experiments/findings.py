@@ -62,9 +62,8 @@ def against_baselines(results: Results) -> str:
     for study in (study for study in results.studies if study.source.labelled):
         best = max(study.arms, key=lambda arm: statistics.fmean(study.scores(arm, split="val")))
         name, theirs = without_training()(study) or ("", math.nan)
-        parts.append(
-            f"{statistics.fmean(study.scores(best)):.1f} against {theirs:.1f} on {study.name} ({name})"
-        )
+        ours = statistics.fmean(study.scores(best))
+        parts.append(f"{ours:.1f} against {theirs:.1f} on {study.name} ({name})")
     return (
         f"The best method and the best baseline with no training score {listed(parts)}."
         if parts

@@ -1,4 +1,4 @@
-"""The claims as a forest plot. It is HTML, so that its rows are links and its text never shrinks."""
+"""The claims as a forest plot. It is HTML, so its rows are links and its text never shrinks."""
 
 import math
 from html import escape
@@ -30,7 +30,7 @@ def _line(name: str, found: Comparison) -> str:
 
 
 def forest(title: str, *every: Results) -> Text:
-    """A row for each claim of the paper, for the front page. A test that two share is drawn once."""
+    """A row for each claim of the paper, for the front page. A shared test is drawn once."""
     ticks = "".join(f'<u style="left:{_place(x)}%">{x:+g}</u>'.replace("+0", "0") for x in TICKS)
     axis = f'<div class="line axis"><span></span><div>{ticks}</div></div>'
     rows, plain, seen = [f"<div><strong>{escape(title)}</strong>{axis}</div>"], [title], set()

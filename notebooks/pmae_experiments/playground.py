@@ -1,4 +1,4 @@
-"""A figure with controls: one sheet of small pictures, of which `book/_static/pmae.js` shows some."""
+"""A figure with controls: a sheet of small pictures, of which `pmae.js` shows a few."""
 
 import base64
 import io
@@ -89,11 +89,12 @@ def playground() -> Text:
     tiles += ["<div></div>", *(tile(c + 1, f"{kind}: hidden") for kind, c in kinds.items())]
     controls = [_select("picture", PICTURES), _select("basis", BASES)]
     controls.append(_select("ratio", (f"{ratio:.0%}" for ratio in RATIOS), FIRST_RATIO))
+    controls.append('<button type="button">Draw again</button>')
     return Text(
         f'<div class="pmae-play {NO_MATHS}" data-draws="{DRAWS}"><svg width="0" height="0"><defs>'
         f'<image id="pmae-sheet" width="{pixels.shape[1]}" height="{pixels.shape[0]}" href="'
         f'data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"/></defs></svg>'
-        f'<form autocomplete="off">{"".join(controls)}<button type="button">Draw again</button></form>'
+        f'<form autocomplete="off">{"".join(controls)}</form>'
         f'<div class="tiles">{"".join(tiles)}</div></div>',
         "[A figure with controls: what each kind of mask leaves visible, and what it hides]",
     )

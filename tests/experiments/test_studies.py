@@ -9,7 +9,7 @@ import nbformat
 import numpy as np
 import pytest
 from helpers import TINY, arrays, save
-from scipy.stats import ttest_ind
+from scipy.stats import ttest_ind, ttest_rel
 
 from pmae import Config, PmaeError
 from pmae.training.step import Trainer
@@ -32,11 +32,25 @@ SETTINGS = TINY | {"image_size": 16, "dataset": "mine"}
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_interval_is_welchs(seed):
+def test_the_intervals_are_scipys(seed):
     rng = np.random.default_rng(seed)
     higher, lower = rng.normal(51, 1, 3).tolist(), rng.normal(50, 0.3, 3 + seed).tolist()
     expected = ttest_ind(higher, lower, equal_var=False).confidence_interval()
     assert Comparison(higher, lower).interval == pytest.approx(tuple(expected))
+    paired = ttest_rel(higher, lower[:3]).confidence_interval()
+    assert Comparison(higher, lower[:3], paired=True).interval == pytest.approx(tuple(paired))
+
+
+def test_the_committed_claims_are_counted_fairly(tmp_path):
+    store = Store(TOP / "data/results", tmp_path)
+    (main,) = Notebook("main_results").results({}, store)
+    tuned = next(claim for claim in main.claims if "fine-tuning" in claim.text)
+    assert set(tuned.counted(main.studies, PUBLISHED)) == {"cifar10", "ham10000"}
+    assert "BloodMNIST, a tie" in (text := pages.verdicts(main).plain)
+    ratio = Claim("", "figure 5", design.MAE, design.MAE_STANDARD)
+    same = [study.choice(design.MAE) == {"ratio": 0.75} for study in main.studies]
+    assert any(same) and [ratio.compare(study).same for study in main.studies] == same
+    assert text.count("the same test as above") == sum(same)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +59,7 @@ def test_the_interval_is_welchs(seed):
         ([52, 52.1, 52.2], [50, 50.1, 50.2], HOLDS),
         ([50, 50.1, 50.2], [52, 52.1, 52.2], FAILS),
         ([50, 50.1, 50.2], [50.2, 50.1, 50], FAILS),
-        ([48, 50, 52], [48, 50, 52], FAILS),
+        ([48, 50, 52], [48, 50, 52], UNDECIDED),
         ([48, 50, 52], [52, 50, 48], UNDECIDED),
         ([50, 50, 50], [51, 51, 51], FAILS),
         ([49, 51, 53], [48, 50, 52], UNDECIDED),
@@ -209,6 +223,9 @@ def test_every_notebook_runs_on_a_set_with_no_published_figures(npz, tmp_path, k
     assert len(counts) == 1
     claims = [(n.name, c) for n in protocol_chapters() for c in n.declare()["results"].claims]
     assert claims and all(claim.text.split("'")[0] in texts[name] for name, claim in claims)
+    for name in (notebook.name for notebook in protocol_chapters()):
+        first, *_, last = re.findall("<p .*?</p>", texts[name])
+        assert first == last and "stripes" in first and "cifar10" not in first
     assert "ratio 0.6" in texts["masking_ratio"] and "ratio 0.9" not in texts["masking_ratio"]
     assert not any(re.search(r"<small>published|<td>holds", text) for text in texts.values())
     linked = re.findall(r'href="\.\./data/results/(.*?)"', "".join(texts.values()))

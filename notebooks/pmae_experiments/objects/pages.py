@@ -24,8 +24,8 @@ LOOK_FOR = {
     "hidden, and see down its column whether a model paints one in its colour, or only a blur.",
     "context": "The grey square hides the partner. See whether a model paints the shape of the "
     "large visible object there, in the opposite colour, as in the bottom row.",
-    "prompting": "The lower right cell is hidden. See whether a model changes the lower left object "
-    "as the top row changes its own.",
+    "prompting": "The lower right cell is hidden. See whether a model changes the lower left "
+    "object as the top row changes its own.",
 }
 
 
@@ -86,7 +86,7 @@ def paintings(results: Results, part: str, arms: Arms | None = None) -> None:
         shown = _titled(arms or filter(study.paints, study.arms))
         found = {textwrap.fill(t, 12): study.paintings(arm, part) for t, arm in shown.items()}
         if all(found.values()):
-            rows = f"The rows are the masked images, the paintings of: {'; '.join(shown)}; and the truth."
+            rows = f"The rows are: given; {'; '.join(shown)}; true."
             figure = picture(plots.paintings(found), f"{TASKS[part]} of {study.name}. {rows}")
             show(
                 figure,
