@@ -15,7 +15,7 @@ dependencies:
   - matplotlib-base>=3.9
   - numpy>=2.2
   - openpyxl>=3.1
-  - pandas>=2.2
+  - pandas>=2.2.3
   - pillow>=11.3
   - pycocotools>=2.0.8
   - pytorch>=2.9

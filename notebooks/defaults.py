@@ -94,7 +94,9 @@ trials = {
 show(*[table(defaults.trial_table(trials))] if names else [])
 
 # %% [markdown]
-# The two MedMNIST sets have only 78 and 120 validation images, so their columns are rough. The
+# The two MedMNIST sets have only 78 and 120 validation images, so their columns are rough, and
+# a point or so between the means may be luck. The default hides components whichever leads by that
+# little, since `--ratio` and other flags of existing commands refer to them. The
 # recipes and the features to choose from came from other trials on validation images of `cifar10`,
 # `pbc_blood` and `ham10000`, which kept no records and were mostly of components.
 #

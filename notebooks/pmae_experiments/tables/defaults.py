@@ -72,11 +72,8 @@ def verdict_table(groups: Groups) -> Rows:
 
 def trial_table(trials: Mapping[str, Sequence[Record]]) -> Rows:
     names = [record["data"]["name"] for record in next(iter(trials.values()))]
-    rows = [["Recipe\non validation", "Mean", *names, "Seconds"]]
+    rows = [["Recipe\non validation", "Mean", *names]]
     for title, records in trials.items():
         scores = [*map(val, records)]
-        seconds = statistics.fmean(record["training_seconds"] for record in records)
-        rows.append(
-            [title, *(f"{x:.1f}" for x in (statistics.fmean(scores), *scores)), f"{seconds:.0f}"]
-        )
+        rows.append([title, *(f"{x:.1f}" for x in (statistics.fmean(scores), *scores))])
     return rows
