@@ -19,7 +19,8 @@ answer = Answer()
 # `best` is our answer. It keeps the paper's patches of 8 px and ViT-T's width, with four layers in
 # place of twelve and a decoder of one. It hides principal components, and has
 # [our additions](../method.md#our-additions). Patch masking gets the same additions, the same
-# number of tuning runs and the same time.
+# number of tuning runs and the same time. The probes here read [CLS] or the mean of the tokens
+# alone. [The default recipe](defaults.ipynb) also searches among wider features.
 #
 # Every choice was made on validation images that are cut from the training set. Only the two final
 # runs have scored test. Each figure is from one seed.

@@ -19,7 +19,7 @@ from pmae.outputs import check, write
 from pmae.results.predictions import CLASSIFIER, answers, as_csv, read_classifiers
 from pmae.results.run import PathLike, Run
 from pmae.scoring.classifier import FALSE_ALARMS
-from pmae.scoring.features import extract_features
+from pmae.scoring.features import appearance, extract_features
 from pmae.scoring.public import public_features
 
 COLUMNS = ("path", "prediction", "confidence", "unfamiliar")
@@ -114,7 +114,7 @@ def predict(
     if classifier == "finetuned":
         parts.append(_finetuned_features(run, found.parent, sample, len(about["classes"])))
     predicted = stored.heads[classifier].predict(torch.cat(parts, dim=1), about["multilabel"])
-    unfamiliar = stored.familiar.flags(frozen["mean"]).numpy()
+    unfamiliar = stored.familiar.flags(appearance(frozen["mean"], sample)).numpy()
     names, confidence = answers(predicted, about["classes"], about["multilabel"])
     values = [*map(data.name_of, sample.rows)], names, confidence, unfamiliar
     titles = [f"class {name}" if name in COLUMNS else name for name in about["classes"]]

@@ -82,8 +82,9 @@ class Familiar:
             spare = min(FEWEST_FOR_THRESHOLD, len(train) // 4)
             train, val = train[spare:], torch.cat([val, train[:spare]])
         train = train[:MOST_REMEMBERED]
-        variances, axes = np.linalg.eigh(oas(train.double().numpy())[0])
-        whitening = torch.tensor(axes / np.sqrt(variances.clip(min=1e-10))).float()
+        std = train.std(dim=0, correction=0).clamp(min=1e-4)
+        variances, axes = np.linalg.eigh(oas((train / std).double().numpy())[0])
+        whitening = torch.tensor(axes / np.sqrt(variances.clip(min=1e-6))).float() / std[:, None]
         distances = cls(whitening, train @ whitening, torch.zeros(1)).distances(val)
         rank = min(len(val), math.ceil((1 - FALSE_ALARMS) * (len(val) + 1)))
         return cls(whitening, train @ whitening, distances.kthvalue(rank).values[None])
@@ -102,5 +103,5 @@ class Classifiers:
     """The heads of one scoring by name, and `about` them: classes, pooling, public model."""
 
     heads: dict[str, Head]
-    familiar: Familiar  # on the mean of the frozen encoder's tokens
+    familiar: Familiar  # on the `appearance` of images
     about: dict[str, Any]

@@ -9,7 +9,7 @@ from pmae.config import POOLINGS
 from pmae.data import ImageSet
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.model import Encoder, pool, use_fused_attention
-from pmae.objectives.edges import EdgeMap
+from pmae.objectives.edges import CELLS, EdgeMap
 from pmae.scoring import probes
 from pmae.scoring.probes import Labelled
 
@@ -51,6 +51,15 @@ def edge_features(sample: Subset) -> Tensor:
     edges = EdgeMap(sample.data.channels).to(sample.device)
     count = TOKENS_IN_A_BATCH[sample.device.type] // 16
     return torch.cat([edges(images) for images in sample.chunks(count, "Edge maps")])
+
+
+def appearance(means: Tensor, sample: Subset) -> Tensor:
+    """What tells an unfamiliar image: its tokens' `means`, and its edges wherever they lie.
+
+    An encoder alone overlooks what its own images never varied in, such as their sharpness.
+    """
+    cells = edge_features(sample).unflatten(1, (-1, CELLS**2)).cpu()
+    return torch.cat([means.cpu(), cells.mean(dim=2), cells.std(dim=2)], dim=1)
 
 
 def joined(*parts: Splits) -> Splits:

@@ -1,7 +1,7 @@
 """The probes and the baselines of one encoder on one data set, as a record's entries."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,11 @@ from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.model import Encoder
 from pmae.scoring import probes
 from pmae.scoring.baselines import baselines
-from pmae.scoring.classifier import Classifiers, Familiar, Head, calibration_error
+from pmae.scoring.classifier import MOST_REMEMBERED, Classifiers, Familiar, Head, calibration_error
 from pmae.scoring.features import (
     Samples,
+    Splits,
+    appearance,
     encode_splits,
     extract_features,
     joined,
@@ -116,6 +118,14 @@ def _against_baselines(
     return entries, compared
 
 
+def _familiar(samples: Samples, means: Splits) -> Familiar:
+    def first(split: str) -> Tensor:
+        sample = replace(samples[split][0], rows=samples[split][0].rows[:MOST_REMEMBERED])
+        return appearance(means[split].features[: len(sample)], sample)
+
+    return Familiar.fit(first("train"), first("val"))
+
+
 def _head(fitted: Fitted) -> Head:
     assert fitted.probe and fitted.probe.affine and fitted.splits
     return Head.calibrated(*fitted.probe.affine, fitted.splits["val"])
@@ -161,7 +171,7 @@ def _probe(encoder: Encoder, config: Config, train: Subset) -> tuple[Scored, Ten
     entries["calibration_error"] = calibration_error(predicted[reported][1], labels.cpu())
     about = {name: getattr(config, name) for name in ("compare", "compare_size")}
     about |= {"classes": data.classes, "multilabel": data.multilabel, "pooling": pooling}
-    familiar = Familiar.fit(means["train"].features, means["val"].features)
+    familiar = _familiar(samples, means)
     checked = (fitted[tokens].splits or {})["train"].features
     return Scored(entries, Classifiers(heads, familiar, about), predicted), checked
 
