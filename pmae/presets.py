@@ -77,7 +77,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     # What `quick` was in the first release. Its runs still resume.
     "quick-1": QUICK,
-    # The best single token pooling that we have found for two CPU cores: see the book's chapter on it.
+    # The best [CLS] or mean token that we have found for two CPU cores: see the book.
     "best": {
         "depth": 4,
         "decoder_width": 96,

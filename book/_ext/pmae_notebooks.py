@@ -71,9 +71,11 @@ def _left_to_train(notebooks: list[Notebook], scale: dict[str, str], store: Stor
     return workload(s for results in every for s in results.studies).plus(_own_recipes(store))
 
 
-def _execute(app: Sphinx, waiting: deque[Notebook], scale: dict[str, str]) -> None:
+def _execute(
+    app: Sphinx, waiting: deque[Notebook], scale: dict[str, str], threads: int | None
+) -> None:
     executed = Path(app.srcdir) / "notebooks"
-    with Kernel() as kernel:
+    with Kernel(threads) as kernel:
         while True:
             try:
                 source = waiting.popleft()
@@ -104,10 +106,11 @@ def run_notebooks(app: Sphinx, config: Config) -> None:
     executed.mkdir()
     # Drawing takes one core. Training wants the whole machine.
     waiting, kernels = deque(notebooks), 1 if any(left) else min(2, len(notebooks))
+    threads = max(1, (os.cpu_count() or 1) // 2) if kernels > 1 else None  # more wait on each other
     with ThreadPoolExecutor(2) as pool:
         try:
             for task in as_completed(
-                pool.submit(_execute, app, waiting, scale) for _ in range(kernels)
+                pool.submit(_execute, app, waiting, scale, threads) for _ in range(kernels)
             ):
                 task.result()
         finally:

@@ -1,6 +1,7 @@
 """What came out, in sentences that follow the results of any data set."""
 
 import math
+import re
 import statistics
 from collections.abc import Sequence
 
@@ -26,7 +27,7 @@ def _relation(found: Comparison) -> str:
         return f"is, with too few seeds to tell, {side if found.lead else 'level with'}"
     if found.interval[0] > 0 or found.interval[1] < 0:
         return f"is {side}"
-    return "matches" if abs(found.lead) < MARGIN else f"is not clearly {side}"
+    return "matches" if abs(found.lead) < MARGIN else f"is, within the noise of the seeds, {side}"
 
 
 def lead(results: Results, subject: str, higher: Arm | Side, rival: str, lower: Arm | Side) -> str:
@@ -38,22 +39,14 @@ def lead(results: Results, subject: str, higher: Arm | Side, rival: str, lower: 
             and claim.tested(study)
             and not math.isnan((found := claim.compare(study)).lead)
         ):
-            figure = "" if found.same else f" ({found.lead:+.1f}{'' if sets else ' points'})"
+            figure = "" if found.same else f" ({found.lead:+.1f})".replace("-", "−")
             sets.setdefault(_relation(found), []).append(study.name + figure)
     parts = [
-        f"{relation} {'it' if number else rival} on {listed(names)}"
-        for number, (relation, names) in enumerate(sets.items())
+        f"{relation} {rival} on {listed(names)}"
+        for relation, names in sorted(sets.items(), key=lambda item: "," in item[0])
     ]
-    return f"{subject} {', and '.join(parts)}." if parts else ""
-
-
-def of_claim(results: Results, claim: Claim, subject: str) -> str:
-    studies = [study for study in results.studies if study.judged]
-    return (
-        f"The verdict on {subject} is: {claim.verdict(studies, results.published)}."
-        if studies
-        else ""
-    )
+    sentence = f"{subject} {'. It '.join(parts)}." if parts else ""
+    return re.sub(r"(\([+−][\d.]+)\)", r"\1 points)", sentence, count=1)
 
 
 def against_baselines(results: Results) -> str:
@@ -65,7 +58,7 @@ def against_baselines(results: Results) -> str:
         ours = statistics.fmean(study.scores(best))
         parts.append(f"{ours:.1f} against {theirs:.1f} on {study.name} ({name})")
     return (
-        f"The best method and the best baseline with no training score {listed(parts)}."
+        f"The best of the arms, against the best baseline with no training, scores {listed(parts)}."
         if parts
         else ""
     )

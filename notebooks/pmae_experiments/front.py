@@ -37,7 +37,7 @@ def main_claim(main: Results, scales: pd.DataFrame) -> tuple[str, list[str]]:
         f"{' or '.join(map(str, epochs))} epochs, where the paper trains 12 of 192 for {EPOCHS}.",
         findings.lead(main, "By linear probe, PMAE", claim.higher, "MAE", claim.lower),
         findings.lead(
-            main, "With its better target, it", _arm(main, COMPONENTS), "MAE", claim.lower
+            main, "With the component target, PMAE", _arm(main, COMPONENTS), "MAE", claim.lower
         ),
     ]
     larger = scaling.comparisons(scales, "logistic_cls")

@@ -87,4 +87,5 @@ def neighbours(data: ImageSet, rows: np.ndarray, features: Tensor) -> tuple[Card
 
 def reconstructions(pictures: dict[str, np.ndarray]) -> tuple[Card, ...]:
     count = min(4, *map(len, pictures.values()))
-    return tuple(_card(row[i], name) for i in range(count) for name, row in pictures.items())
+    rows = [(name.replace("reconstructed", "restored"), row) for name, row in pictures.items()]
+    return tuple(_card(row[i], name) for i in range(count) for name, row in rows)

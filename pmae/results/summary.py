@@ -87,6 +87,19 @@ def _evidence(found: dict[str, Any], title: str) -> str:
     return text + (". So few give only a rough guide." if found["images"] < FEW_IMAGES else ".")
 
 
+def _higher_on_test(record: Record) -> str:
+    """A small validation split may choose a baseline that another one beats on test."""
+    found = record.get("verdict", {})
+    if found.get("on") != "test":
+        return ""
+    balanced = found["metric"] == "balanced_accuracy"
+    entries = {t: e["balanced_accuracy"] if balanced else e for t, e in baselines(record).items()}
+    score, title = max((entry["test"] or 0, title) for title, entry in entries.items())
+    if score < found["theirs"] + 0.05:
+        return ""
+    return f" That baseline was best on validation; on test, {title.lower()} has {score:.1f}%."
+
+
 def verdict(record: Record) -> str:
     """Whether pre-training helped, and the evidence."""
     if not record["scores"]:
@@ -107,7 +120,7 @@ def verdict(record: Record) -> str:
         "undecided": "Undecided. The encoder did not beat its baselines, or lose to them, clearly",
     }[found["outcome"]]
     title = {"pixels": "pixels"}.get(found["against"], ALL_BASELINES[found["against"]].lower())
-    return f"{opening}: its linear probe has {_evidence(found, title)}"
+    return f"{opening}: its linear probe has {_evidence(found, title)}{_higher_on_test(record)}"
 
 
 def comparison(record: Record) -> str:

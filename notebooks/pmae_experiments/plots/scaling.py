@@ -72,7 +72,7 @@ def lead_by_arithmetic(scales: pd.DataFrame, published: Sequence[Curve], dataset
         leads = np.subtract(pmae.accuracies, mae.accuracies)
         axes.plot(pmae.flops, leads, "D:", color="black", mfc="white", ms=5, label="Published")
         axes.annotate(
-            "12×192, 800 epochs", (pmae.flops[-1], leads[-1]), (-8, 0), ha="right", **beside
+            "12×192, 800 epochs", (pmae.flops[-1], leads[-1]), (-14, 4), ha="right", **beside
         )
     axes.axhline(0, color="grey", lw=0.9)
     axes.set(
