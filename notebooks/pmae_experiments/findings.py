@@ -10,6 +10,7 @@ from pmae_experiments.design import Arm
 from pmae_experiments.published import TITLES, counterpart
 from pmae_experiments.results import Results
 from pmae_experiments.study import Study
+from pmae_experiments.tables.claims import mixed_precision
 from pmae_experiments.verdicts import MARGIN, Comparison
 
 LEVEL_WITH_PIXELS = 2  # points
@@ -27,7 +28,11 @@ def _relation(found: Comparison) -> str:
         return f"is, with too few seeds to tell, {side if found.lead else 'level with'}"
     if found.interval[0] > 0 or found.interval[1] < 0:
         return f"is {side}"
-    return "matches" if abs(found.lead) < MARGIN else f"is, within the noise of the seeds, {side}"
+    return (
+        "roughly matches"
+        if abs(found.lead) < MARGIN
+        else f"is, within the noise of the seeds, {side}"
+    )
 
 
 def lead(results: Results, subject: str, higher: Arm | Side, rival: str, lower: Arm | Side) -> str:
@@ -39,14 +44,17 @@ def lead(results: Results, subject: str, higher: Arm | Side, rival: str, lower: 
             and claim.tested(study)
             and not math.isnan((found := claim.compare(study)).lead)
         ):
-            figure = "" if found.same else f" ({found.lead:+.1f})".replace("-", "−")
+            notes = filter(
+                None, [f"{found.lead:+.1f}".replace("-", "−"), mixed_precision(claim, study)]
+            )
+            figure = "" if found.same else f" ({', '.join(notes)})"
             sets.setdefault(_relation(found), []).append(study.name + figure)
     parts = [
         f"{relation} {rival} on {listed(names)}"
         for relation, names in sorted(sets.items(), key=lambda item: "," in item[0])
     ]
     sentence = f"{subject} {'. It '.join(parts)}." if parts else ""
-    return re.sub(r"(\([+−][\d.]+)\)", r"\1 points)", sentence, count=1)
+    return re.sub(r"\([+−][\d.]+", r"\g<0> points", sentence, count=1)
 
 
 def against_baselines(results: Results) -> str:

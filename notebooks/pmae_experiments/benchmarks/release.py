@@ -1,7 +1,8 @@
 """This checkout against another, each measurement in a fresh process with an empty cache.
 
 Writes data/benchmarks/release.json. Takes the folder of release 8facb5f, whose names the
-measurements use since both have them. Needs Linux, `pbc_blood`, and half an hour.
+measurements use since both have them. Needs Linux, `pbc_blood`, and half an hour. Names from
+`PARTS` after the folder measure only those rows again, in both checkouts.
 """
 
 import json
@@ -10,10 +11,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from pmae_experiments.benchmarks.measuring import write_rows
-from pmae_experiments.notebook import project_folder
+from pmae_experiments.notebook import project_data, project_folder
 
 OPERATORS = """
 import torch, pmae
@@ -98,40 +103,53 @@ def _book(checkout: Path) -> float:
         return _python(checkout, "-c", code, *words, PMAE_DATA="/nonexistent")[0]
 
 
-def measure(checkout: Path) -> dict[str, float]:
-    def printed(code: str) -> list[float]:
-        return json.loads(_python(checkout, "-c", code)[1])
-
-    _python(checkout, "-m", "compileall", "-q", ".", "-x", "venv")
-    command, probes, table = _default_command(checkout), printed(PROBES), printed(TABLE)
-    tests, _ = _python(checkout, "-m", "pytest", "--numprocesses=2", OMP_NUM_THREADS="1")
-    return {
-        "The default command on `pbc_blood`: seconds outside training": command[0],
-        "The same, as a percentage of its time": command[1],
-        "Operators of a compiled `best` step outside its graphs": int(
-            _python(checkout, "-c", OPERATORS)[1]
-        ),
-        "Logistic regression, 1,000 classes and 10,000 images: seconds": probes[0],
-        "k-NN at 200,000 images: seconds": probes[1],
-        "A table of 200,000 rows: seconds": table[0],
-        "The same: MB": table[1],
-        "The book from its records: seconds": _book(checkout),
-        "The tests without real images: seconds": tests,
-    }
+def _printed(checkout: Path, code: str) -> list[float]:
+    return np.ravel(json.loads(_python(checkout, "-c", code)[1])).tolist()
 
 
-def main(release: str) -> None:
-    ours, theirs = measure(project_folder()), measure(Path(release).resolve())
-    rows = [
-        {
-            "Measured": name,
-            "Release 8facb5f": round(theirs[name], 1),
-            "This one": round(ours[name], 1),
-            "Ratio": round(ours[name] / theirs[name], 2),
-        }
-        for name in ours
-    ]
-    write_rows("release", rows)
+def _tests(checkout: Path) -> list[float]:
+    return [_python(checkout, "-m", "pytest", "--numprocesses=2", OMP_NUM_THREADS="1")[0]]
+
+
+# Each part's measurement, and the titles of its figures.
+PARTS: dict[str, tuple[Callable[[Path], list[float]], list[str]]] = {
+    "command": (
+        _default_command,
+        [
+            "The default command on `pbc_blood`: seconds outside training",
+            "The same, as a percentage of its time",
+        ],
+    ),
+    "operators": (
+        partial(_printed, code=OPERATORS),
+        ["Operators of a compiled `best` step outside its graphs"],
+    ),
+    "probes": (
+        partial(_printed, code=PROBES),
+        [
+            "Logistic regression, 1,000 classes and 10,000 images: seconds",
+            "k-NN at 200,000 images: seconds",
+        ],
+    ),
+    "table": (partial(_printed, code=TABLE), ["A table of 200,000 rows: seconds", "The same: MB"]),
+    "book": (lambda checkout: [_book(checkout)], ["The book from its records: seconds"]),
+    "tests": (_tests, ["The tests without real images: seconds"]),
+}
+
+
+def main(release: str, *parts: str) -> None:
+    checkouts, path = (
+        (project_folder(), Path(release).resolve()),
+        project_data("benchmarks/release.json"),
+    )
+    rows = {row["Measured"]: row for row in json.loads(path.read_bytes())["rows"]} if parts else {}
+    for checkout in checkouts:
+        _python(checkout, "-m", "compileall", "-q", ".", "-x", "venv")
+    for measure, titles in (PARTS[name] for name in parts or PARTS):
+        for title, ours, theirs in zip(titles, *map(measure, checkouts), strict=True):
+            figures = {"Release 8facb5f": round(theirs, 1), "This one": round(ours, 1)}
+            rows[title] = {"Measured": title, **figures, "Ratio": round(ours / theirs, 2)}
+    write_rows("release", list(rows.values()))
 
 
 if __name__ == "__main__":

@@ -38,7 +38,9 @@ def answer(groups: Groups) -> str:
         for side in (True, False)
     )
     parts = [
-        f"The default recipe leads its best baseline by two points on {met}." if met else "",
+        f"The default recipe leads its best baseline by two points or more on {met}."
+        if met
+        else "",
         f"The lead is under two points on {missed}." if missed else "",
     ]
     return " ".join(filter(None, parts))
