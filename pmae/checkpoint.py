@@ -41,11 +41,12 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: dict[str, A
 def read_tensors(path: Path, newest: int) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors and the header, whose format version is at most `newest`."""
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            header = json.loads((file.metadata() or {}).get("pmae", "{}"))
-            check_version(path, header, newest)
-            names = file.keys()
-            tensors = {name: file.get_tensor(name).clone() for name in names}
+        # `safe_open` opens the file twice, and training may replace it in between.
+        content = path.read_bytes()
+        tensors = {name: t.clone() for name, t in safetensors.torch.load(content).items()}
+        described = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        header = json.loads(described.get("__metadata__", {}).get("pmae", "{}"))
+        check_version(path, header, newest)
         if "checksum" in header and header.pop("checksum") != _checksum(tensors):
             raise ValueError("its checksum differs")
         return tensors, header

@@ -70,7 +70,9 @@ def _unpaired(record: Record) -> dict[str, Any]:
 def _evidence(found: dict[str, Any], title: str) -> str:
     lead, (low, high) = found["lead"], found["interval"]
     relation = (
-        f"{abs(lead):.1f} points {'above' if lead > 0 else 'below'}" if lead else "level with"
+        f"{abs(lead):.1f} points {'above' if lead > 0 else 'below'}"
+        if abs(lead) >= 0.05
+        else "level with"
     )
     text = (
         f"{found['ours']:.1f}% {METRICS[found['metric']]} on {found['on']}, {relation} the "
@@ -117,7 +119,9 @@ def verdict(record: Record) -> str:
     opening = {
         "better": "Better. The encoder beat its baselines",
         "worse": "Worse. The encoder did not beat its baselines",
-        "undecided": "Undecided. The encoder did not beat its baselines, or lose to them, clearly",
+        "undecided": "Undecided. The encoder is not clearly better than its baselines"
+        if found["lead"] > 0
+        else "Undecided. The encoder did not beat its baselines, nor clearly lose to them",
     }[found["outcome"]]
     title = {"pixels": "pixels"}.get(found["against"], ALL_BASELINES[found["against"]].lower())
     return f"{opening}: its linear probe has {_evidence(found, title)}{_higher_on_test(record)}"

@@ -27,7 +27,7 @@ def test_the_record_has_the_fixed_schema(run):
         "test": 30,
     }
     assert set(result["scores"]) == {"linear", "linear_sgd", "mlp", "knn"}
-    assert set(result["baselines"]) == {"majority", "pixels", "untrained"}
+    assert set(result["baselines"]) == {"majority", "pixels", "untrained", "edges"}
     for entry in [*result["scores"].values(), *result["baselines"].values()]:
         assert 0 <= entry["val"] <= 100 and 0 <= entry["test"] <= 100
     assert result["baselines"]["majority"]["test"] == pytest.approx(100 / 3, abs=1e-3)

@@ -146,5 +146,6 @@ def test_the_arms_of_an_experiment_share_their_baselines(npz, tmp_path, monkeypa
     first = pmae.pretrain(npz, out=tmp_path / "a", **TINY).result["baselines"]
     other = pmae.pretrain(npz, out=tmp_path / "b", seed=1, **TINY).result["baselines"]
     assert other["pixels"] == first["pixels"] and len(list(tmp_path.glob("cache/baselines/*"))) == 4
-    monkeypatch.setattr("pmae.scoring.baselines._linear", None)
+    for name in ("fit_linear", "fit_poolings"):
+        monkeypatch.setattr(f"pmae.scoring.baselines.{name}", None)
     assert pmae.pretrain(npz, out=tmp_path / "c", ratio=0.4, **TINY).result["baselines"] == first
