@@ -12,7 +12,7 @@ dependencies:
   - imagecodecs>=2024.12.30
   - jinja2>=3.1
   - joblib>=1.4
-  - matplotlib-base>=3.9
+  - matplotlib-base>=3.10
   - numpy>=2.2
   - openpyxl>=3.1
   - pandas>=2.2.3
@@ -22,11 +22,11 @@ dependencies:
   - pyyaml>=6
   - safetensors>=0.5
   - scikit-image>=0.25
-  - scikit-learn>=1.6
+  - scikit-learn>=1.7
   - scipy>=1.15
   - seaborn-base>=0.13
   - tifffile>=2025.1.10
-  - timm>=1.0.20
+  - timm>=1.0.29
   - torchvision>=0.24
   - tqdm>=4.66
   - ipykernel

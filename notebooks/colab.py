@@ -19,7 +19,7 @@
 source = "pmae.zip"
 folder = "pmae-runs"  # on Colab: mount your Drive, and use /content/drive/MyDrive/pmae-runs
 minutes = 170
-settings = ""  # of notebooks/paper_scale, such as "datasets=cifar10 seeds=0"
+settings = ""  # the parameters of notebooks/paper_scale, as the runner takes them
 
 # %%
 import importlib.util
