@@ -21,8 +21,9 @@
 #   map or Muon lowers the share.
 #
 # All take turns in one process, round after round, so that a slow spell of the machine hits them
-# alike. A ratio is taken within each round, and the tables give the median. A rate is that of the
-# fastest round. The book shows stored timings. Either of these times your own machine, and the
+# alike. A ratio is taken within each round, and the tables give the median.
+# A rate is that ratio times the peer's median rate.
+# The book shows stored timings. Either of these times your own machine, and the
 # first needs no Jupyter:
 #
 # ```bash

@@ -92,7 +92,7 @@ picture(plots.hidden_share(record), "How much the run's masks hid")
 # %% [markdown]
 # ## What the model sees and predicts
 #
-# The encoder gets the visible row, and the decoder is scored against the hidden one.
+# The encoder gets the visible row, and the decoder restores the rest.
 
 # %%
 pictures = read_pictures(outcomes[0].pictures_path)
@@ -115,7 +115,7 @@ picture(plots.loss_curve(*(o.record for o in outcomes)), "The training loss agai
 #
 # Each probe is fitted on the frozen encoder's features of the training images, and makes its
 # choices on validation. The bar to clear is what the same linear probe reaches with no
-# pre-training: on the pixels, or on an encoder with random weights.
+# pre-training: on the pixels, on a fixed edge map, or on an encoder with random weights.
 
 # %%
 picture(plots.scores(record), "The probes beside the baselines") if record["scores"] else None

@@ -68,7 +68,7 @@ MOVED = {
     "plots.records": "pmae.results.plots.records",
     "plots.style": "pmae.results.plots.style",
     "preprocessing": "pmae.data.preprocessing",
-    "pretraining": "pmae.commands.pretrain",
+    "pretraining": "pmae.commands.pretrain pmae.commands.planning",
     "probes": "pmae.scoring.probes",
     "published": "+.published",
     "recipe": "pmae.config",

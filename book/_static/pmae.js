@@ -27,7 +27,16 @@ function markScrolling() {
   }
 }
 
+// In the single page that is printed, a claim's chapter is further down.
+function linkWithinPage() {
+  for (const link of document.querySelectorAll(".pmae-forest a")) {
+    const chapter = `document-${link.getAttribute("href").split(".html")[0]}`;
+    if (document.getElementById(chapter)) link.href = `#${chapter}`;
+  }
+}
+
 window.addEventListener("load", () => {
+  linkWithinPage();
   document.querySelectorAll(".pmae-play").forEach(play);
   new ResizeObserver(markScrolling).observe(document.querySelector("article") ?? document.body);
 });

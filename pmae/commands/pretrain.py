@@ -1,59 +1,32 @@
 """`pretrain`: from settings to a finished run."""
 
 import dataclasses
-import shlex
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from pmae.bases import check_basis_fits
 from pmae.checkpoint import Checkpoint
+from pmae.commands.planning import Plan, plan_in
+from pmae.commands.planning import plan as plan
 from pmae.config import Config
 from pmae.console import say
-from pmae.data import ImageSet, Shape, load_dataset
+from pmae.data import ImageSet, load_dataset
 from pmae.data.describing import describe
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.device import default_modes, meets, pick_device, precision_name
 from pmae.distributed import SINGLE_PROCESS, World
 from pmae.errors import PmaeError, plural, some
-from pmae.objectives.vqgan import OF_TOKENIZER
 from pmae.outputs import check, remove, state
-from pmae.presets import EARLIER
-from pmae.results.importing import open_start
 from pmae.results.pictures import make_pictures, write_pictures
 from pmae.results.predictions import write_scored
-from pmae.results.records import environment, record_keys, write_record
+from pmae.results.records import environment, write_record
 from pmae.results.run import PathLike, Run, locked, read_snapshots
 from pmae.results.source import source_of
-from pmae.scoring.public import load_public
 from pmae.scoring.scores import fit_and_score
 from pmae.settings import parse_flag
-from pmae.training.loop import Clock, check_tensorboard, describe_training, train
+from pmae.training.loop import Clock, describe_training, train
 from pmae.training.step import Trainer
 
 MEASURED_IMAGES = 1000
-# What a run takes over from the one that it starts from.
-INHERITED = (
-    *("image_size", "normalise", "patch_size", "width", "depth", "heads"),
-    *("decoder_width", "decoder_depth", "decoder_heads"),
-)
-
-
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    """A config that has been resolved against its data, and checked."""
-
-    config: Config
-    data: ImageSet
-    earlier: Run | None
-
-    @property
-    def keys(self) -> dict[str, str]:
-        header = self.earlier.checkpoint.header if self.earlier else None
-        start = f"{header['keys']['training']}@{header['step']}" if header else None
-        masks = self.data.masks_fingerprint if self.config.objective.needs_masks else None
-        return record_keys(self.config, self.data.fingerprint, start, masks)
 
 
 class Start(NamedTuple):
@@ -62,75 +35,6 @@ class Start(NamedTuple):
     keys: dict[str, str]
     preprocessing: Preprocessing
     checkpoint: Checkpoint | None = None
-
-
-def _inherit(config: Config, earlier: Run) -> Config:
-    if config.hides_patches and earlier.config.hides_patches:  # the target goes on, unless given
-        target = {name: getattr(earlier.config, name) for name in ("target", "normalise_target")}
-        config = Config(**target | config.given)
-    tokenizer = OF_TOKENIZER if config.target == earlier.config.target == "codes" else ()
-    theirs = {name: getattr(earlier.config, name) for name in (*INHERITED, *tokenizer)}
-    for name, value in theirs.items():
-        if config.given.get(name) not in (None, value):
-            raise PmaeError(
-                f"{name} is {config.given[name]}, and the weights of {earlier.folder} need "
-                f"{value}. Leave it out."
-            )
-    return config.replace(**theirs)
-
-
-def _are_trimaps(data: ImageSet, rows: np.ndarray) -> bool:
-    assert data.masks is not None
-    whole = all(mask.all() or not mask.any() for mask in map(data.masks.__getitem__, rows))
-    return whole and data.most_objects in (2, 3)
-
-
-def plan(config: Config, download: bool = True) -> Plan:
-    """Read the data and refuse what cannot work, before anything is written to a run."""
-    pick_device(config.device)
-    if config.tensorboard:
-        check_tensorboard()
-    earlier = open_start(config.init_from) if config.init_from else None
-    config = _inherit(config, earlier) if earlier else config
-    shape = earlier.preprocessing.shape if earlier else Shape(config.image_size, config.size_step)
-
-    def check_size(images: int, channels: int, side: int) -> None:
-        check_basis_fits(config, min(images, config.limit or images), channels, side)
-
-    data = load_dataset(config, dataclasses.replace(shape, check=check_size), download)
-    rows = data.splits["train"][: config.limit]
-    if len(np.unique(data.digests[rows])) < 2:
-        raise PmaeError(f"{config.dataset} needs at least two different training images.")
-    check_size(len(rows), data.channels, data.size)
-    if config.objective.needs_masks and not data.limited(config.limit).masks_fingerprint:
-        raise PmaeError(
-            f"Object masking needs masks, and no training image of {config.dataset} has an object "
-            f"in one.\nMake them with: pmae segment {shlex.quote(config.dataset)} --model "
-            "facebook/sam2.1-hiera-tiny --out masks.json, and then add --masks masks.json."
-        )
-    if config.objective.needs_masks and not config.mask_background and _are_trimaps(data, rows):
-        raise PmaeError(
-            "No mask has any background (0), so all of each image would count as objects. Name "
-            "its values, as --mask-background 2,3 for a trimap, or confirm --mask-background 0."
-        )
-    if config.compare and download:
-        load_public(config.compare, config.compare_size)
-    return Plan(config.resolve(data.size, len(data.splits["train"])), data, earlier)
-
-
-def plan_in(out: PathLike, config: Config, overwrite: bool = False) -> Plan:
-    """`plan`, or the stored settings where the same command made `out` under an earlier preset."""
-    run = Run(out)
-    with suppress(PmaeError):
-        earlier = config.replace(preset=EARLIER.get(config.preset, config.preset))
-        if earlier.preset != config.preset and not (overwrite and run.finished):
-            alike = all(
-                getattr(run.config, n) == getattr(earlier, n) for n in ("crop_area", "edge_weight")
-            )
-            if alike and (planned := plan(earlier)).keys == run.checkpoint.header["keys"]:
-                say(f"{run.folder} keeps the settings of its time: the preset {earlier.preset}.")
-                return planned
-    return plan(config)
 
 
 def _check_same(run: Run, planned: Plan) -> None:

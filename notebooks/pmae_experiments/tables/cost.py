@@ -55,13 +55,14 @@ def speed_table(record: Record) -> Rows:
     rows = [["Step", "Batch", "GFLOP an image", "Images a second", "Over the peer", "Of ceiling"]]
     for name, title in TITLES.items():
         if contender := record["contenders"].get(name):
+            ratio = np.median(rate(record, name) / rate(record, "peer"))
             rows.append(
                 [
                     title,
                     str(contender["images"]),
                     f"{contender['flops'] / contender['images'] / 1e9:.2f}",
-                    f"{np.median(rate(record, name)):,.1f}",
-                    f"{np.median(rate(record, name)) / np.median(rate(record, 'peer')):.2f}×",
+                    f"{ratio * np.median(rate(record, 'peer')):,.1f}",
+                    f"{ratio:.2f}×",
                     f"{np.median(rate(record, name, 'flops') / ceiling(record)):.0%}",
                 ]
             )
@@ -69,15 +70,9 @@ def speed_table(record: Record) -> Rows:
 
 
 def _judged(
-    title: str,
-    values: Sequence[float] | np.ndarray,
-    form: str,
-    target: float,
-    most: bool = False,
-    middle: float | None = None,
+    title: str, values: Sequence[float] | np.ndarray, form: str, target: float, most: bool = False
 ) -> list[str]:
-    low, median, high = np.quantile(values, [0, 0.5, 1])
-    middle = median if middle is None else middle
+    low, middle, high = np.quantile(values, [0, 0.5, 1])
     met = middle <= target if most else middle >= target
     return [
         title,
@@ -102,12 +97,7 @@ def target_table(record: Record) -> Rows:
         ]:
             for name in (name for name in (preset, f"{preset} compiled") if name in present):
                 ratios = rate(record, name) / theirs
-                middle = float(np.median(rate(record, name)) / np.median(theirs))
-                rows.append(
-                    _judged(
-                        f"{TITLES[name]} over {rival}", ratios, "{:.2f}×", target, middle=middle
-                    )
-                )
+                rows.append(_judged(f"{TITLES[name]} over {rival}", ratios, "{:.2f}×", target))
         for name in (name for name in TITLES if name in present and not name.startswith("peer")):
             shares = rate(record, name, "flops") / ceiling(record)
             rows.append(_judged(f"{TITLES[name]}: share of the ceiling", shares, "{:.1%}", 0.65))
