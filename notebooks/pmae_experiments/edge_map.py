@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from pmae.commands.pretrain import plan
+from pmae.commands.planning import plan
 from pmae.config import EVALUATION_VERSION, Config
 from pmae.data.preprocessing import Preprocessing
 from pmae.device import pick_device

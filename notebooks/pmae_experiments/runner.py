@@ -23,7 +23,7 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
-from pmae.commands.pretrain import plan as read_data
+from pmae.commands.planning import plan as read_data
 from pmae.config import Config
 from pmae.console import say
 from pmae.data.parallel import end_with_parent

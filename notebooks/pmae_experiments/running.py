@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pmae.commands.pretrain import plan
+from pmae.commands.planning import plan
 from pmae.config import Config
 from pmae.console import say
 from pmae.data.preprocessing import Preprocessing, Subset

@@ -19,7 +19,8 @@ from filelock import FileLock
 
 from pmae.commands.evaluate import evaluate, file_stem
 from pmae.commands.finetune import finetune, finetuning_precision
-from pmae.commands.pretrain import Plan, execute, plan, plan_in
+from pmae.commands.planning import Plan, plan, plan_in
+from pmae.commands.pretrain import execute
 from pmae.config import Config, FinetuneConfig
 from pmae.data import SYNTHETIC, ImageSet, Shape
 from pmae.device import meets

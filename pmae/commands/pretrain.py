@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from pmae.checkpoint import Checkpoint
 from pmae.commands.planning import Plan, plan_in
-from pmae.commands.planning import plan as plan
 from pmae.config import Config
 from pmae.console import say
 from pmae.data import ImageSet, load_dataset

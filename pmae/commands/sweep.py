@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pmae.commands.executors import EXECUTORS, Job, run_jobs
-from pmae.commands.pretrain import plan
+from pmae.commands.planning import plan
 from pmae.config import Config
 from pmae.console import say
 from pmae.device import meets

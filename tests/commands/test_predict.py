@@ -12,7 +12,7 @@ from helpers import TINY, arrays, class_folders, cli, noise_files, refused, save
 from PIL import Image
 
 import pmae
-from pmae.commands.pretrain import plan
+from pmae.commands.planning import plan
 from pmae.config import WIDE_POOLINGS
 from pmae.training.step import Trainer
 

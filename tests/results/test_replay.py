@@ -13,7 +13,7 @@ import torch
 
 import pmae
 from pmae import Config
-from pmae.commands.pretrain import plan
+from pmae.commands.planning import plan
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.maskings import BUILT_IN
 from pmae.objectives import edges

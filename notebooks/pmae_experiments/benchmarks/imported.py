@@ -10,7 +10,7 @@ import torch
 from transformers import ViTMAEForPreTraining
 
 import pmae
-from pmae.commands.pretrain import Plan, plan
+from pmae.commands.planning import Plan, plan
 from pmae.data.preprocessing import Subset
 from pmae.model import Autoencoder
 from pmae_experiments.benchmarks.measuring import write_rows

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pmae.commands.pretrain import plan
+from pmae.commands.planning import plan
 from pmae.commands.segment import Segmenter
 from pmae.config import Config, SegmentConfig
 from pmae.data import coco

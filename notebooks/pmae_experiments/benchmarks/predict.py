@@ -7,7 +7,7 @@ import numpy as np
 
 import pmae
 from pmae.commands.evaluate import file_stem
-from pmae.commands.pretrain import plan
+from pmae.commands.planning import plan
 from pmae.data.preprocessing import Subset
 from pmae.device import pick_device
 from pmae.results.predictions import read_classifiers

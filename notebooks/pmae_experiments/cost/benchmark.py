@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from pmae.commands.pretrain import plan
+from pmae.commands.planning import plan
 from pmae.config import Config
 from pmae.console import say
 from pmae.data.preprocessing import Preprocessing, Subset

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pmae.commands.pretrain import plan
+from pmae.commands.planning import plan
 from pmae.config import Config
 from pmae.results.pictures import read_pictures
 from pmae.results.records import Record
