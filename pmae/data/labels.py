@@ -10,7 +10,7 @@ from pmae.data.table import LABEL_TITLES, NUMBER, FileFinder, Table, read_table
 from pmae.errors import PmaeError, some
 
 SPLIT_TITLES = {"split", "subset"}
-SPLIT_FLAG = re.compile(r"(?i)is[_ ]?(train|val|valid|test)")
+SPLIT_FLAG = re.compile(r"(?i)(?:is[_ ]?)?(train|val|valid|test)")
 FLAGS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True, "": False}
 LISTED = re.compile(r"""\[((\s*('[^']*'|"[^"]*"|\d+)\s*,?)*)\]""")  # as Python prints a list
 MOST_UNUSED = 40  # columns that are searched for groups
@@ -78,7 +78,8 @@ def _label_columns(table: Table, wanted: str | None, taken: set[int | None]) -> 
             f"{table.path}: the column {table.header[titled[0]]!r} is empty. Fill it in, or pick "
             "another with --label-column."
         )
-    if marks := [table.header[c] for c in others if SPLIT_FLAG.fullmatch(table.header[c])]:
+    marks = [table.header[c] for c in others if SPLIT_FLAG.fullmatch(table.header[c])]
+    if marks := [title for title in marks if len(others) > 1 and title.lower() != "train"]:
         raise PmaeError(
             f"{table.path}: {marks[0]!r} may be a label, or mark a split. Say which, with "
             "--label-column or --split-column."
@@ -265,6 +266,13 @@ def apply_table(
     if unused:
         said += f" Not used: {some(list(map(repr, unused)))}."
     listing.notes += [f"{said} {table.remark}".strip(), *doubts]
+    for title in unused[:MOST_UNUSED] if split is None else ():
+        words = {cells[table.header.index(title)].lower() for _, cells in table.rows[:1000]}
+        if SPLIT_FLAG.fullmatch(title) or words & {"train", "training"}:
+            listing.notes.append(
+                f"Warning: {title!r} may hold your splits, which are not kept. Name it with "
+                "--split-column, and write them as train, val and test."
+            )
     _read_groups(listing, table, rows, group, unused)
     if absent:
         listing.notes.append(f"Names in the table with no file ({len(absent):,}): {some(absent)}.")

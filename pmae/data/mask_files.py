@@ -17,7 +17,7 @@ from pmae.errors import PmaeError, plural, some
 
 ROLE = r"masks?|labels?|annotations?|trimaps?|seg|segmentations?(class|object)?|gt|ground.?truth"
 PICTURE = r"images?|imgs?|jpegimages"
-MASK_FOLDER = re.compile(rf"(?i)(?<![a-z])({ROLE})(?![a-z])")
+MASK_FOLDER = re.compile(rf"(?i)((?<![a-z])({ROLE}|gtfine|gtcoarse|manual)|annot)(?![a-z])")
 MASK_NAME = re.compile(rf"(?i)[-_. ](cp_)?({ROLE}|flows)([-_ ]?\d+)?$|^({ROLE})[-_ ]")
 IMAGE_NAME = re.compile(rf"(?i)[-_. ]({PICTURE})$|^({PICTURE})[-_ ]")
 
@@ -41,6 +41,7 @@ def _folder(path: str) -> str:
 def _places(folder: str) -> frozenset[str]:
     """A path's folders, without the words that say whether they hold images or masks."""
     plain = re.sub(rf"(?<![a-z])({ROLE}|{PICTURE})(?![a-z])", "", composed(folder).casefold())
+    plain = re.sub(r"annot\b", "", plain)
     return frozenset(part.strip("-_. ") for part in plain.split("/")) - {""}
 
 
@@ -55,7 +56,8 @@ def pair(masks: Sequence[str], images: Sequence[str]) -> dict[str, str]:
     for mask in masks:
         folder, stem = _folder(mask), _stem(mask)
         needed = _places("/".join(folder.split("/")[depth:]))
-        names = stem, MASK_NAME.sub("", stem), folder.rpartition("/")[2].casefold()
+        shorter = MASK_NAME.sub("", stem), re.sub(r"_[a-z]+$", "", stem)
+        names = stem, *shorter, folder.rpartition("/")[2].casefold()
         found = next((by_stem[name] for name in names if name in by_stem), [])
         if len(found) != 1 or found[0].count("/") > image_depth:
             found = [i for i in found if needed <= _places(_folder(i)) | {_stem(i)}]
@@ -97,9 +99,10 @@ def _in_mask_folders(root: Path, paths: list[str], layout: str) -> set[str]:
     masks: set[str] = set()
     for (name, beside_images), files in groups.items():
         others = sorted(set(paths) - set(files))
+        paired = beside_images or 2 * len(pair(files, others)) >= len(files)
         if (beside_images and name.lower() == "masks") or (
-            (beside_images or 2 * len(pair(files, others)) >= len(files))
-            and _look_like_masks(root, files)
+            others
+            and _look_like_masks(root, files, 256 if paired else 32)
             and (beside_images or not _look_like_masks(root, others, 32))
         ):
             masks.update(files)

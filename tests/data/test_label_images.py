@@ -24,6 +24,8 @@ LAYOUTS = {
     "each class": ("{c}/images/{i}.png", "{c}/masks/{i}.png"),
     "subfolder": ("{c}/{i}.png", "{c}/masks/{i}.png"),
     "mirrored": ("images/{c}/{i}.png", "masks/{c}/{i}.png"),
+    "CamVid": ("{s}/{i}.png", "{s}_labels/{i}_L.png"),
+    "SegNet": ("{s}/{i}.png", "{s}annot/{i}.png"),
     "ISIC": ("Input/{c}{i}.jpg", "Task1_GroundTruth/{c}{i}_segmentation.png"),
     "each sample": ("{c}{i}/images/{c}{i}.png", "{c}{i}/masks/nucleus.png"),
 }
@@ -53,6 +55,14 @@ def test_a_folder_that_may_be_masks_or_a_class_needs_a_flag(tmp_path):
         load(tmp_path)
     assert len(load(tmp_path, masks=tmp_path / "outlines").images) == 4
     assert len(load(tmp_path, layout="classes").images) == 8
+
+
+def test_masks_with_other_names_than_their_images_are_left_out(tmp_path):
+    noise_files(tmp_path, [f"leftImg8bit/{i}_leftImg8bit.png" for i in range(4)])
+    for number in range(4):
+        put(tmp_path / f"gtFine/{number}_gtFine_labelIds.png", square(number))
+    data = load(tmp_path)
+    assert len(data.images) == 4 and not data.classes and "no one image (4)" in said(data)
 
 
 def with_mask(root, mask, size=16, name="masks/a.png", **options):

@@ -197,6 +197,7 @@ def with_labels(*cells):
     ("content", "classes", "words"),
     [
         (with_labels(0, 1, -1), ("0", "1"), "-1 means"),
+        ("file,label,set\nimg000.png,a,train\nimg001.png,b,rest\n", ("a", "b"), "your splits"),
         (with_labels(1, -1), ("-1", "1"), ""),
         (with_labels("a", "b", "a b"), ("a", "a b", "b"), "a|b"),
         (with_labels(["a"], ["b", "a"]), ("a", "b"), ""),
