@@ -43,7 +43,8 @@ def read_tensors(path: Path, newest: int) -> tuple[dict[str, Tensor], dict[str, 
     try:
         # `safe_open` opens the file twice, and training may replace it in between.
         content = path.read_bytes()
-        tensors = {name: t.clone() for name, t in safetensors.torch.load(content).items()}
+        loaded = safetensors.torch.load(content)  # in an order that differs between processes
+        tensors = {name: loaded[name].clone() for name in sorted(loaded)}
         described = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
         header = json.loads(described.get("__metadata__", {}).get("pmae", "{}"))
         check_version(path, header, newest)

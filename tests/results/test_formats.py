@@ -24,3 +24,8 @@ def test_a_stored_run_embeds_exports_and_resumes(stored, tmp_path):
     result = run.result
     run.result_path.unlink()
     assert pmae.pretrain(run.config, out=run).result["keys"] == result["keys"]
+
+
+def test_tensors_are_read_in_one_order(run):
+    """Processes exchange a basis's buffers by their places."""
+    assert list(run.checkpoint.tensors) == sorted(run.checkpoint.tensors)
