@@ -1,4 +1,4 @@
-"""What a finished model paints, what its masks give away, and how few labels it needs."""
+"""What a finished model paints, what its masks give away, and how it does under other probes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from pmae.config import Config
 from pmae.data import ImageSet
 from pmae.files import digest
 from pmae.results.run import Run
+from pmae_experiments.diagnostics.crops import crops
 from pmae_experiments.diagnostics.few_labels import few_labels
 from pmae_experiments.diagnostics.leak import leak
 from pmae_experiments.diagnostics.model import Measured, TrainedModel
@@ -23,6 +24,7 @@ PARTS: dict[str, Callable[[TrainedModel], Measured]] = {
     "prompting": prompting,
     "leak": leak,
     "few_labels": few_labels,
+    "crops": crops,
 }
 
 
