@@ -19,6 +19,7 @@ from pmae.errors import PmaeError
 from pmae.files import flush, scratch_for, write_errors
 
 LEDGER = ".pmae-written"
+CLASSIFIER = "classifier.safetensors"
 State = Literal["absent", "ours", "edited", "foreign"]
 
 
@@ -61,7 +62,7 @@ KINDS: dict[str, Callable[[Path], bool]] = {
     "report": _starts(rb"<!doctype html>.*<title>pmae report: "),
     "held-out predictions": lambda path: (
         _starts(rb"path,split,label,prediction,confidence\r\n")(path)
-        and any(path.parent.glob("*classifier.safetensors"))
+        and any(path.parent.glob(f"*{CLASSIFIER}"))
     ),
     "embeddings": _is_embeddings,
     "model": _is_export,

@@ -11,10 +11,10 @@ from pmae.data import ImageSet
 from pmae.data.describing import describe
 from pmae.device import default_modes, pick_device
 from pmae.errors import PmaeError
-from pmae.outputs import check
-from pmae.results.predictions import CLASSIFIER, write_scored
+from pmae.outputs import CLASSIFIER, check
+from pmae.results.predictions import write_scored
 from pmae.results.records import Record, environment, evaluation_key, write_record
-from pmae.results.run import PathLike, Run, read_snapshots
+from pmae.results.run import PathLike, Run, read_snapshots, require_snapshots
 from pmae.scoring.public import load_public
 from pmae.scoring.scores import Scored, fit_and_score, why_no_probes
 
@@ -57,7 +57,7 @@ def labelled_data(run: Run, config: Config) -> ImageSet:
     if config.compare:  # these two may refuse, and so come before any reading
         load_public(config.compare, config.compare_size)
     if config.curve:
-        read_snapshots(run, run.checkpoint.header["steps"], run.encoder())
+        require_snapshots(run, run.checkpoint.header["steps"])
     data = run.read(config)
     if reason := why_no_probes(data.limited(config.limit)):
         raise PmaeError(

@@ -19,9 +19,9 @@ from pmae.data.preprocessing import Normaliser, Subset
 from pmae.device import autocast, compute_dtype, default_modes, meets, pick_device, precision_name
 from pmae.model import TIMM_POOLING, Encoder, pool
 from pmae.optim import Update, schedule
-from pmae.outputs import check
+from pmae.outputs import CLASSIFIER, check
 from pmae.randomness import Draws, Stream, seeded
-from pmae.results.predictions import CLASSIFIER, write_classifiers
+from pmae.results.predictions import write_classifiers
 from pmae.results.records import Record, evaluation_key, read_record, write_record
 from pmae.results.run import PathLike, Run, locked
 from pmae.scoring.classifier import Classifiers, Head

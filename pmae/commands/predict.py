@@ -15,8 +15,8 @@ from pmae.console import say
 from pmae.data.preprocessing import Subset
 from pmae.device import default_modes, pick_device
 from pmae.errors import PmaeError, plural, some, unknown
-from pmae.outputs import check, write
-from pmae.results.predictions import CLASSIFIER, answers, as_csv, read_classifiers
+from pmae.outputs import CLASSIFIER, check, write
+from pmae.results.predictions import answers, as_csv, read_classifiers
 from pmae.results.run import PathLike, Run
 from pmae.scoring.classifier import FALSE_ALARMS
 from pmae.scoring.features import appearance, extract_features

@@ -1,7 +1,5 @@
 """`sweep`: one run for each combination of some settings, here or on a Slurm cluster."""
 
-import csv
-import io
 import itertools
 import math
 from collections.abc import Iterator, Mapping
@@ -15,8 +13,9 @@ from pmae.config import Config
 from pmae.console import say
 from pmae.device import meets
 from pmae.errors import PmaeError, unknown
-from pmae.files import as_text_cell, digest
+from pmae.files import digest
 from pmae.outputs import check, write
+from pmae.results.predictions import as_csv
 from pmae.results.records import Record
 from pmae.results.run import PathLike, Run
 from pmae.results.summary import aligned
@@ -142,7 +141,5 @@ def sweep(
             for values, job in zip(combinations, jobs, strict=True)
         ]
     )
-    text = io.StringIO()
-    csv.writer(text).writerows(map(as_text_cell, row) for row in result.rows())
-    write(folder / "sweep.csv", text.getvalue().encode(errors="replace"), "sweep")
+    write(folder / "sweep.csv", as_csv(result.rows()), "sweep")
     return result

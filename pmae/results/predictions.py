@@ -17,7 +17,6 @@ from pmae.scoring.classifier import Classifiers, Familiar, Head
 from pmae.scoring.scores import Scored
 
 FORMAT_VERSION = 1
-CLASSIFIER = "classifier.safetensors"
 COLUMNS = ("path", "split", "label", "prediction", "confidence")
 
 

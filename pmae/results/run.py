@@ -20,7 +20,7 @@ from pmae.data.preprocessing import Preprocessing
 from pmae.errors import PmaeError
 from pmae.files import SCRATCH
 from pmae.model import Encoder
-from pmae.outputs import LEDGER, remove, state
+from pmae.outputs import CLASSIFIER, LEDGER, remove, state
 from pmae.randomness import Stream, seeded
 from pmae.results.records import Record, read_record
 from pmae.results.source import find_source
@@ -37,7 +37,7 @@ ADDED = {
     "evaluations/*.html": "report",
     "evaluations/*.csv": "held-out predictions",
     "evaluations/*.safetensors": "tensors",
-    "finetune/*/classifier.safetensors": "tensors",
+    f"finetune/*/{CLASSIFIER}": "tensors",
     "finetune/*/result-*.json": "record",
     "finetune/*/checkpoint.safetensors": "tensors",
     "finetune/*/README.md": "model",
@@ -87,7 +87,7 @@ class Run:
         self.metrics_path = self.folder / "metrics.jsonl"
         self.pictures_path = self.folder / "pictures.npz"
         self.report_path = self.folder / "report.html"
-        self.classifier_path = self.folder / "classifier.safetensors"
+        self.classifier_path = self.folder / CLASSIFIER
         self.predictions_path = self.folder / "predictions.csv"
         self.tensorboard_folder = self.folder / "tensorboard"
         self.snapshots_folder = self.folder / "snapshots"
@@ -251,13 +251,17 @@ def has_snapshots(run: Run, steps: int) -> bool:
     return all(_snapshot_path(run, step).exists() for step in snapshot_steps(steps))
 
 
-def read_snapshots(run: Run, steps: int, last: Encoder) -> list[tuple[float, Encoder]]:
-    """Each with its share of the run's `steps`. `last` gives them their shape."""
+def require_snapshots(run: Run, steps: int) -> None:
     if not has_snapshots(run, steps):
         raise PmaeError(
             f"{run.folder} did not keep its snapshots, so it has no curve. Pre-train it again with "
             "--snapshots or --curve."
         )
+
+
+def read_snapshots(run: Run, steps: int, last: Encoder) -> list[tuple[float, Encoder]]:
+    """Each with its share of the run's `steps`. `last` gives them their shape."""
+    require_snapshots(run, steps)
     encoders = {step: copy.deepcopy(last) for step in snapshot_steps(steps)}
     for step, encoder in encoders.items():
         encoder.load_state_dict(read_tensors(_snapshot_path(run, step), FORMAT_VERSION)[0])

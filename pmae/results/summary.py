@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pmae.errors import some
+from pmae.scoring import FEWEST_UNITS, IMBALANCE
 
 PROBES = {
     "linear": "Linear probe",
@@ -30,8 +31,7 @@ POOLING_NAMES = {
     "grid-edges": "the patch tokens, pooled on a grid and joined to the fixed edge map",
 }
 METRICS = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "auc": "mean AUC"}
-IMBALANCE = 2  # the largest class over the smallest
-FEW_IMAGES, FEWEST_UNITS = 100, 20
+FEW_IMAGES = 100
 Record = dict[str, Any]
 
 

@@ -26,7 +26,7 @@ from pmae.scoring.linear import Fitted, fit_linear, fit_poolings
 FORMAT_VERSION = 2
 
 
-def _majority(config: Config, samples: Samples) -> Fitted:
+def _majority(samples: Samples) -> Fitted:
     splits = with_labels(
         {s: y.new_zeros(len(y), 1).float() for s, (_, y) in samples.items()}, samples
     )
@@ -79,7 +79,7 @@ def baselines(config: Config, samples: Samples, with_features: bool) -> dict[str
 
     encoder = encoder_arguments(config, train.data.channels)
     return {
-        "majority": _majority(config, samples),
+        "majority": _majority(samples),
         "pixels": cached(_on_pixels, config.width, version_of(PCA)),
         "untrained": cached(_untrained, encoder, config.seed, config.pooling),
         "edges": cached(on_edges, EdgeLoss.version),

@@ -28,16 +28,16 @@ class Fitted:
     probe: Probe | None = None
 
     @classmethod
-    def of(cls, probe: Probe, splits: Splits, **chosen: Any) -> "Fitted":
+    def of(cls, probe: Probe, splits: Splits) -> "Fitted":
         pairs = {s: (probe.predict(x), y) for s, (x, y) in splits.items() if s != "train"}
-        entry = score_entry(pairs) | probe.chosen | chosen
+        entry = score_entry(pairs) | probe.chosen
         return cls({split: pair[0] for split, pair in pairs.items()}, entry, splits, probe)
 
 
-def fit_linear(splits: Splits, classes: int, wide: bool = False, **chosen: Any) -> Fitted:
+def fit_linear(splits: Splits, classes: int, wide: bool = False) -> Fitted:
     options = (WIDE_STRENGTHS, WIDE_TOLERANCE) if wide else ()
     probe = probes.logistic(splits["train"], splits["val"], classes, *options)
-    return Fitted.of(probe, splits, **chosen)
+    return Fitted.of(probe, splits)
 
 
 def better_pooling(config: Config, scores: dict[str, dict[str, Any]]) -> str:
@@ -57,7 +57,11 @@ def fit_poolings(
     fitted = {name: fit_linear(encoded[name], classes) for name in POOLINGS}
     pooling = better_pooling(config, {name: one.entry for name, one in fitted.items()})
     if config.pooling == "search":
-        pooling = _search({name: encoded[name] for name in (pooling, *wide)}, samples, fitted)
+        trials = _trials({name: encoded[name] for name in (pooling, *wide)}, samples, fitted)
+        metric = judging_metric(data)
+        pooling = max(trials, key=lambda name: value_of(trials[name].entry, metric, "val") or 0)
+        if len(samples["train"][0]) <= SEARCHED_IMAGES:
+            fitted[pooling] = trials[pooling]
     elif wide:
         pooling = config.pooling
     if pooling not in fitted:
@@ -65,8 +69,10 @@ def fit_poolings(
     return pooling, fitted
 
 
-def _search(encoded: dict[str, Splits], samples: Samples, fitted: dict[str, Fitted]) -> str:
-    """The best on validation, with some of the training images. A fit on all joins `fitted`."""
+def _trials(
+    encoded: dict[str, Splits], samples: Samples, fitted: dict[str, Fitted]
+) -> dict[str, Fitted]:
+    """A probe under each pooling, on at most `SEARCHED_IMAGES` of the training images."""
     train, trials = samples["train"][0], {}
     for name, splits in encoded.items():
         if len(train) > SEARCHED_IMAGES:
@@ -76,8 +82,4 @@ def _search(encoded: dict[str, Splits], samples: Samples, fitted: dict[str, Fitt
             trials[name] = fitted[name]
             continue
         trials[name] = fit_linear(splits, len(train.data.classes), name in WIDE_POOLINGS)
-    metric = judging_metric(train.data)
-    best = max(trials, key=lambda name: value_of(trials[name].entry, metric, "val") or 0)
-    if len(train) <= SEARCHED_IMAGES:
-        fitted[best] = trials[best]
-    return best
+    return trials

@@ -8,10 +8,9 @@ from scipy import stats
 from torch import Tensor
 
 from pmae.data import ImageSet
+from pmae.scoring import FEWEST_UNITS, IMBALANCE
 
-IMBALANCE = 2  # the largest class over the smallest
 RESAMPLES = {"accuracy": 2000, "balanced_accuracy": 2000, "auc": 500}
-FEWEST_UNITS = 20  # of images or groups: with fewer, a bootstrap's interval is far too narrow
 Score = Callable[[np.ndarray], float]  # of the images under these weights, in percent
 
 
