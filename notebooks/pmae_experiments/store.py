@@ -132,7 +132,7 @@ class Store:
     def place_of(self, record: Record) -> Path:
         """The path within this store of a record that it gave."""
         usual = place(record["data"]["name"], record["keys"])
-        found = self.locate(apart := _apart(usual, record["config"]["precision"]))
+        found = self.locate(apart := _apart(usual, record["environment"]["precision"]))
         return apart if found and read_record(found) == record else usual
 
     def manifest(self) -> dict[str, Any]:
