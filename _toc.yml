@@ -12,11 +12,13 @@ parts:
       - file: notebooks/pixel_vs_pc_target
       - file: notebooks/kernel_pca
       - file: notebooks/other_bases
+      - file: notebooks/cropped_scoring
       - file: notebooks/scaling
       - file: notebooks/paper_scale
       - file: objects
       - file: notebooks/object_masking
       - file: notebooks/visual_prompting
+      - file: notebooks/precision
       - file: limits
   - caption: Our own recipes
     chapters:

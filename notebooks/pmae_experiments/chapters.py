@@ -83,12 +83,21 @@ class Notebook:
         return found
 
 
-def protocol_chapters() -> list[Notebook]:
+def _chapters(tag: str) -> list[Notebook]:
     if (project_folder() / "_toc.yml").exists():
         names = contents(project_folder())
     else:
         names = sorted(path.stem for path in _folder().glob("*.ipynb"))
-    return [notebook for notebook in map(Notebook, names) if notebook.has("protocol")]
+    return [notebook for notebook in map(Notebook, names) if notebook.has(tag)]
+
+
+def declared_results(store: Store) -> "list[Results]":
+    """Every chapter's experiments, with its own parameters. This trains nothing."""
+    return [results for chapter in _chapters("design") for results in chapter.results({}, store)]
+
+
+def protocol_chapters() -> list[Notebook]:
+    return _chapters("protocol")
 
 
 def protocol_parameters() -> list[str]:

@@ -90,7 +90,7 @@ def published_against_pixels(results: Results, standard: Arm) -> str:
     figures = [
         f"{theirs:.1f} against {ours:.1f} on {name}" for name, (theirs, ours) in pairs.items()
     ]
-    split = "; our medical splits differ from theirs" * any(
+    split = "; on medical sets their splits differ, and they score random crops" * any(
         s.name not in TITLES for s in results.studies
     )
     return f"The paper's standard MAE {relation}: {listed(figures)}{split}."

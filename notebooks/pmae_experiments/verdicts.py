@@ -32,6 +32,11 @@ class Comparison:
     paired: bool = False  # by their seeds; otherwise the interval is Welch's
     same: bool = False  # one measure of the same runs, as when a sweep chooses the standard ratio
 
+    def __str__(self) -> str:
+        """The lead, and its interval if it has one."""
+        interval = " ({:+.1f} to {:+.1f})".format(*self.interval) if self.interval else ""
+        return f"{self.lead:+.1f}{interval}"
+
     @property
     def lead(self) -> float:
         return statistics.fmean(self.higher) - statistics.fmean(self.lower)

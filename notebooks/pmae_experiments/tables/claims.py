@@ -42,7 +42,6 @@ def _claim_row(claim: Claim, study: Study, published: Published, seen: set[objec
     ours = claim.compare(study)
     if math.isnan(ours.lead):
         return [study.name, printed, "n/a", ours.verdict]
-    interval = " ({:+.1f} to {:+.1f})".format(*ours.interval) if ours.interval else ""
     beside = "; {} {:.1f}".format(*found) if (found := claim.higher.baseline(study)) else ""
     about = [scale(study), plural(ours.seeds, "seed"), "on validation" * claim.higher.on_val]
     cautions = [mixed_precision(claim, study)]
@@ -54,8 +53,7 @@ def _claim_row(claim: Claim, study: Study, published: Published, seen: set[objec
     return [
         f"{study.name}\n{', '.join(filter(None, about))}",
         printed,
-        f"{over_seeds(ours.higher)} against {over_seeds(ours.lower)}\n"
-        f"lead {ours.lead:+.1f}{interval}{beside}",
+        f"{over_seeds(ours.higher)} against {over_seeds(ours.lower)}\nlead {ours}{beside}",
         f"{ours.verdict}\n{'; '.join(filter(None, cautions))}".strip(),
     ]
 
