@@ -83,6 +83,7 @@ table(tables.machines_table(everything))
 # %% [markdown]
 # A run trains in bf16 where its machine has that in hardware, and otherwise in fp32. So two rows of
 # a comparison can differ in their arithmetic as well as in their method.
+# [A later chapter](precision.ipynb) measures how much that matters.
 
 # %%
 table(tables.arithmetic_table(everything))
@@ -95,7 +96,7 @@ new = findings.published_against_pixels(chapter, standard), findings.against_bas
 glue("claims_answer", paragraph(*sentences, strong=headline))
 glue("claims_new", paragraph(*new))
 glue("claims_coverage", paragraph(tables.coverage(main)))
-glue("claims_forest", forest("Components", *every))
+glue("claims_forest", forest("Components", *every, scales=scales))
 study, runs = front.with_chapters_runs(chapter, scales)
 published = chapter.published.cifar_curves() if study.name == "cifar10" else []
 figure = lead_by_arithmetic(runs, published, study.name)

@@ -124,12 +124,13 @@ def plan():
 
 # %%
 from pmae_experiments import scaling
-from pmae_experiments.display import frame, panel, show, table
+from pmae_experiments.display import frame, panel, paragraph, show, table
 from pmae_experiments.notebook import project_data
 from pmae_experiments.pages import sources
 from pmae_experiments.plots import scaling as plots
 from pmae_experiments.published import Published
 from pmae_experiments.summaries import as_frame
+from pmae_experiments.tables import scaling as tables
 
 sweep = as_frame(filter(None, store.find_all([*trials["MAE"], *trials["PMAE"]])))
 frame(sweep.reindex(columns=["masking", "ratio", "linear_val"]))
@@ -145,7 +146,9 @@ planned, PAPER = scaling.planned_runs(runs(), base.dataset), scaling.PAPER
 records = store.find_all(config for _, _, config in planned)
 final = scaling.as_frame(planned, records)  # a row for each comparison, method and seed
 scales = final[final.comparison.isin([*SCALES, PAPER])]
-table(scaling.lead_table(final, [*SCALES, PAPER, *BLOOD, *OF_PMAE, *OF_BOTH]))
+seeds = {title: n for title, (_, n) in (SCALES | BLOOD).items()}
+seeds |= dict.fromkeys([PAPER, *OF_PMAE, *OF_BOTH], 1)
+show(table(tables.lead_table(final, list(seeds))), paragraph(tables.still_to_run(final, seeds)))
 
 # %% [markdown]
 # A lead has a paired 95% interval once it has three seeds. With one seed there is none: in
@@ -163,7 +166,45 @@ found = zip(planned, records, strict=True)
 sources("scaling", {f"{t}, {m}, seed {c.seed}": r for (t, m, c), r in found if r}, store)
 
 # %% [markdown]
+# Within a run, an early point has a rate that has yet to fall, so it does not stand for a shorter
+# run.
+
+# %%
+panel(plots.lead_along_runs(scales), "PMAE's lead on validation along each comparison's runs")
+
+# %% [markdown]
+# ## What moves the lead
+#
+# Each row changes one thing, starting from the logistic probe on [CLS] at 4×192 and 30 epochs
+# unless it says otherwise. It uses the seeds that both leads have. With one seed, a change of a few
+# points may be chance.
+
+# %%
+usual = "4×192, 30 epochs", scaling.MAIN
+steps = {
+    "Size, from 2×96 to 4×192": (("2×96, 30 epochs", scaling.MAIN), usual),
+    "Size, from 4×192 to 12×192": (usual, ("12×192, 30 epochs", scaling.MAIN)),
+    "Length, from 10 epochs to 30": (("4×192, 10 epochs", scaling.MAIN), usual),
+    "Length, from 30 epochs to 90": (usual, ("4×192, 90 epochs", scaling.MAIN)),
+    "Pooling, from [CLS] to the mean": (usual, (usual[0], "logistic_mean")),
+    "The probe, from logistic to SGD": (usual, (usual[0], "sgd_cls")),
+    **{title: (usual, (title, scaling.MAIN)) for title in OF_BOTH | OF_PMAE},
+}
+table(tables.changes_table(final, steps))
+
+# %% [markdown]
+# ## Verdicts
+#
+# These follow [the rule](protocol.ipynb#verdicts) of the other chapters. The paper makes its claims
+# on k-NN and on a quarter of the training for the pixel target, and here they are put to the
+# component target, which it finds better. Where no scale here has three seeds, the verdicts of
+# [the main chapter](main_results.ipynb) stand.
+
+# %%
+table(tables.verdicts_table(scales))
+
+# %% [markdown]
 # ## Answer
 
 # %%
-answer(*scaling.answer(scales))
+answer(*tables.answer(scales, final, steps))

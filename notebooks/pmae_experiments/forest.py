@@ -3,6 +3,9 @@
 import math
 from html import escape
 
+import pandas as pd
+
+from pmae_experiments import scaling
 from pmae_experiments.display import NO_MATHS, Text
 from pmae_experiments.results import Results
 from pmae_experiments.tables.claims import mixed_precision
@@ -29,11 +32,24 @@ def _line(name: str, found: Comparison) -> str:
     )
 
 
-def forest(title: str, *every: Results) -> Text:
-    """A row for each claim of the paper, for the front page. A shared test is drawn once."""
+def _row(text: str, notebook: str, lines: list[str]) -> str:
+    link = f'<a href="notebooks/{notebook}.html#verdicts">{escape(text)}</a>'
+    return f"<div>{link}<div>{''.join(lines)}</div></div>"
+
+
+def forest(title: str, *every: Results, scales: pd.DataFrame | None = None) -> Text:
+    """A row for each claim of the paper, for the front page. A shared test is drawn once.
+
+    The claims that have a verdict at one of the larger `scales` come first.
+    """
     ticks = "".join(f'<u style="left:{_place(x)}%">{x:+g}</u>'.replace("+0", "0") for x in TICKS)
     axis = f'<div class="line axis"><span></span><div>{ticks}</div></div>'
     rows, plain, seen = [f"<div><strong>{escape(title)}</strong>{axis}</div>"], [title], set()
+    for larger in (claim for claim in scaling.CLAIMS if claim.papers):
+        if scales is not None and (decided := scaling.deciding(scales, larger)):
+            text, name = f"{larger.text} ({decided[0]})", "cifar10" + "†" * (larger.of_mae == "val")
+            rows.append(_row(text, "scaling", [_line(name, decided[1])]))
+            plain.append(f"{text}: {decided[1].verdict}")
     for results in every:
         studies = {study.name: study for study in results.studies if study.judged}
         for claim in (claim for claim in results.claims if claim.where):
@@ -43,7 +59,6 @@ def forest(title: str, *every: Results) -> Text:
                 if not (math.isnan(found.lead) or (claim.higher.measure and runs in seen)):
                     lines.append(_line(name + "†" * claim.higher.on_val + "*" * bool(mixed), found))
                 seen.add(runs)
-            link = f'<a href="notebooks/{results.name}.html#verdicts">{escape(claim.text)}</a>'
-            rows += [f"<div>{link}<div>{''.join(lines)}</div></div>"] if lines else []
+            rows += [_row(claim.text, results.name, lines)] if lines else []
             plain.append(f"{claim.text}: {claim.verdict(studies.values(), results.published)}")
     return Text(f'<div class="pmae-forest {NO_MATHS}">{"".join(rows)}</div>', "\n".join(plain))

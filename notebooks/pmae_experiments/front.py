@@ -8,7 +8,7 @@ from pmae_experiments.design import Arm
 from pmae_experiments.published import EPOCHS
 from pmae_experiments.results import Results
 from pmae_experiments.study import Study
-from pmae_experiments.verdicts import FAILS, FEWEST_SEEDS, HOLDS
+from pmae_experiments.verdicts import FAILS, HOLDS
 
 MAE, PIXELS, COMPONENTS = (
     ("MAE", "oracle", "pixels"),
@@ -40,11 +40,9 @@ def main_claim(main: Results, scales: pd.DataFrame) -> tuple[str, list[str]]:
             main, "With the component target, PMAE", _arm(main, COMPONENTS), "MAE", claim.lower
         ),
     ]
-    larger = scaling.comparisons(scales, "logistic_cls")
-    if decided := [title for title in larger if larger[title].seeds >= FEWEST_SEEDS]:
-        found = larger[decided[-1]]
-        headline += f" At our largest ({decided[-1]}) the verdict is “{found.verdict}”."
-    if larger:
+    if decided := scaling.deciding(scales, scaling.CLAIMS[0]):
+        headline += f" At our largest ({decided[0]}) the verdict is “{decided[1].verdict}”."
+    if larger := scaling.comparisons(scales, scaling.MAIN):
         title, found = [*larger.items()][-1]
         sentences.append(
             f"In our largest comparison on cifar10 ({title}; {plural(found.seeds, 'seed')}), its "

@@ -1,18 +1,17 @@
 """PMAE's lead over MAE in comparisons of several sizes, of which any may have yet to run."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pmae.config import Config
-from pmae.errors import plural
 from pmae.results.records import Record
 from pmae_experiments.chapters import Notebook
+from pmae_experiments.claims import BASELINE_NAMES
 from pmae_experiments.store import Store
 from pmae_experiments.study import score
-from pmae_experiments.summaries import over_seeds
-from pmae_experiments.tables.components import NOT_RUN, Rows
 from pmae_experiments.tables.recipes import training_flops
 from pmae_experiments.verdicts import FEWEST_SEEDS, Comparison
 
@@ -23,23 +22,53 @@ PROBES = {
     "sgd_cls": "SGD, [CLS]",
     "sgd_mean": "SGD, mean",
 }
+MAIN = "logistic_cls"
+COLUMNS = [
+    *("comparison", "method", "seed", "flops", "epochs", *PROBES, "mlp", "knn"),
+    *("val", "quarter_val", "curve", *BASELINE_NAMES),
+]
+
+
+class ScaleClaim(NamedTuple):
+    """PMAE's figure in the column `of_pmae` is above MAE's in `of_mae`."""
+
+    text: str
+    of_pmae: str
+    of_mae: str
+    papers: bool = True  # and not a question of our own
+
+
+CLAIMS = [
+    ScaleClaim("With the component target, PMAE beats MAE", MAIN, MAIN),
+    ScaleClaim("It does so by the MLP probe too", "mlp", "mlp"),
+    ScaleClaim("It does so by k-NN too", "knn", "knn"),
+    ScaleClaim("After a quarter of its training, it beats the finished MAE", "quarter_val", "val"),
+    ScaleClaim("By the mean of the tokens, it beats MAE", "logistic_mean", "logistic_mean", False),
+]
+
+
+def _measured(record: Record) -> dict[str, Any]:
+    pooled, split = record["scores_by_pooling"], record["reported"]["split"]
+    row = {"flops": training_flops(record), "epochs": record["config"]["epochs"]}
+    for name, probe in (("logistic", "linear"), ("sgd", "linear_sgd")):
+        row |= {f"{name}_{tokens}": pooled[tokens][probe][split] for tokens in ("cls", "mean")}
+    row |= {name: score(record, name) for name in ("mlp", "knn", *record["baselines"])}
+    row["val"] = score(record, split="val")
+    if curve := record.get("curve"):
+        row |= {"curve": curve, "quarter_val": np.interp(0.25, curve["progress"], curve["val"])}
+    return row
 
 
 def as_frame(
     planned: Sequence[tuple[str, str, Config]], records: Sequence[Record | None]
 ) -> pd.DataFrame:
     """A row for each planned run that has a record."""
-    rows = []
-    for (title, method, config), record in zip(planned, records, strict=True):
-        if record:
-            pooled, split = record["scores_by_pooling"], record["reported"]["split"]
-            scores = [
-                pooled[p][n][split] for n in ("linear", "linear_sgd") for p in ("cls", "mean")
-            ]
-            baselines = score(record, "pixels"), score(record, "untrained")
-            rows.append([title, method, config.seed, training_flops(record), *scores, *baselines])
-    columns = ["comparison", "method", "seed", "flops", *PROBES, "pixels", "untrained"]
-    return pd.DataFrame(rows, columns=columns)
+    rows = [
+        {"comparison": title, "method": method, "seed": config.seed, **_measured(record)}
+        for (title, method, config), record in zip(planned, records, strict=True)
+        if record
+    ]
+    return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def planned_runs(
@@ -65,55 +94,40 @@ def of_every_scale(store: Store) -> pd.DataFrame:
     return as_frame(planned, store.find_all(config for _, _, config in planned))
 
 
-def comparisons(final: pd.DataFrame, probe: str) -> dict[str, Comparison]:
-    """PMAE against MAE wherever both have run, from the least arithmetic to the most."""
-    found = {}
-    for title, runs in final.sort_values(["flops", "seed"]).groupby("comparison", sort=False):
-        pmae, mae = (runs[probe][runs.method == name].tolist() for name in ("PMAE", "MAE"))
-        if pmae and mae:
-            found[title] = Comparison(pmae, mae, paired=True)
-    return found
+def pairs(final: pd.DataFrame) -> pd.DataFrame:
+    """A row for each comparison and seed that both methods have, from the least arithmetic up.
+
+    PMAE's columns keep their names, and MAE's end in `_mae`.
+    """
+    pmae, mae = (final[final.method == name] for name in ("PMAE", "MAE"))
+    both = pmae.merge(mae, on=["comparison", "seed"], suffixes=("", "_mae"))
+    return both.sort_values(["flops", "seed"])
 
 
-def _lead(comparison: Comparison) -> str:
-    interval = " ({:+.1f} to {:+.1f})".format(*comparison.interval) if comparison.interval else ""
-    return f"{comparison.lead:+.1f}{interval}"
+def comparisons(final: pd.DataFrame, probe: str, of_mae: str = "") -> dict[str, Comparison]:
+    """PMAE against MAE in each of the `pairs`' comparisons. `of_mae` is its column, if another."""
+    rival = f"{of_mae or probe}_mae"
+    groups = pairs(final).dropna(subset=[probe, rival]).groupby("comparison", sort=False)
+    return {
+        str(title): Comparison(runs[probe].tolist(), runs[rival].tolist(), paired=True)
+        for title, runs in groups
+    }
 
 
-def lead_table(final: pd.DataFrame, titles: Sequence[str]) -> Rows:
-    """Each lead, above PMAE's score and MAE's."""
-    by_probe = [comparisons(final, probe) for probe in PROBES]
-    rows = [["PMAE's lead", *(name.replace(", ", "\n") for name in PROBES.values())]]
-    for title in (title for title in titles if title in by_probe[0]):
-        runs, pairs = final[final.comparison == title], [found[title] for found in by_probe]
-        note = f"{plural(pairs[0].seeds, 'seed')}; pixels {runs.pixels.mean():.1f}, "
-        note += f"untrained {runs.untrained.mean():.1f}"
-        cells = [f"{_lead(c)}\n{over_seeds(c.higher)} against {over_seeds(c.lower)}" for c in pairs]
-        rows.append([f"{title}\n{note}", *cells])
-    return rows + [
-        [title, *[NOT_RUN] * len(PROBES)] for title in titles if title not in by_probe[0]
+def deciding(scales: pd.DataFrame, claim: ScaleClaim) -> tuple[str, Comparison] | None:
+    """The largest scale at which `claim` has enough seeds for a verdict."""
+    found = comparisons(scales, claim.of_pmae, claim.of_mae).items()
+    return next(((t, c) for t, c in reversed(found) if c.seeds >= FEWEST_SEEDS), None)
+
+
+def change(
+    final: pd.DataFrame, before: tuple[str, str], after: tuple[str, str]
+) -> Comparison | None:
+    """One lead against another, over the seeds that both have. Each is a comparison and a probe."""
+    both = pairs(final).set_index("seed")
+    leads = [
+        (both[probe] - both[f"{probe}_mae"])[both.comparison == title]
+        for title, probe in (after, before)
     ]
-
-
-def answer(scales: pd.DataFrame) -> list[str]:
-    """Sentences on where the lead stands by the logistic probe on [CLS], and on its verdict."""
-    found = comparisons(scales, "logistic_cls")
-    if not found:
-        return ["No comparison of the plan has both of its runs yet, so the question is open."]
-    leads = "; ".join(f"{_lead(comparison)} at {title}" for title, comparison in found.items())
-    sentences = [f"From the least arithmetic to the most, PMAE's lead in points is {leads}."]
-    crossings = [(a, b) for a, b in pairwise(found) if (found[a].lead > 0) != (found[b].lead > 0)]
-    if crossings:
-        sentences += [f"The lead changes its sign between {a} and {b}." for a, b in crossings]
-    else:
-        ahead = "PMAE" if next(iter(found.values())).lead > 0 else "MAE"
-        sentences.append(f"The curves do not cross in what has run: {ahead} is ahead throughout.")
-    if decided := [title for title in found if found[title].seeds >= FEWEST_SEEDS]:
-        verdict = found[decided[-1]].verdict
-        sentences.append(
-            f"The largest scale with {FEWEST_SEEDS} seeds is {decided[-1]}. The verdict there on "
-            f"the claim that PMAE beats MAE is “{verdict}”."
-        )
-    else:
-        sentences.append(f"None of these has {FEWEST_SEEDS} seeds yet, so there is no verdict.")
-    return sentences
+    new, old = leads[0].align(leads[1], join="inner")
+    return Comparison(new.tolist(), old.tolist(), paired=True) if len(new) else None

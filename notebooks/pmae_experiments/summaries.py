@@ -34,12 +34,12 @@ def baseline_title(name: str, record: Record) -> str:
     return f"Pixels\n{count} leading components" if name == "pixels" else ALL_BASELINES[name]
 
 
-def over_seeds(values: Sequence[float], digits: int = 1) -> str:
+def over_seeds(values: Sequence[float], digits: int = 1, signed: bool = False) -> str:
     """The mean, and the standard deviation if there are several values."""
     if any(map(math.isnan, values)):
         return "n/a"
     spread = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
-    return f"{statistics.mean(values):,.{digits}f}{spread}"
+    return f"{statistics.mean(values):{'+' * signed},.{digits}f}{spread}"
 
 
 def comparison_table(groups: Sequence[Sequence[Record]]) -> list[list[str]]:

@@ -1,6 +1,7 @@
 """Accuracy, and PMAE's lead over MAE, against the arithmetic of training."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from matplotlib.ticker import EngFormatter, LogLocator
 
 from pmae.results.plots.style import BLUE, ORANGE, PANEL_WIDTH, short, styled
 from pmae_experiments.published import Curve
-from pmae_experiments.scaling import PROBES, comparisons
+from pmae_experiments.scaling import MAIN, PROBES, comparisons, pairs
 
 LOOKS = {"PMAE": (BLUE, "o"), "MAE": (ORANGE, "s")}
 PUBLISHED = {"PMAE": "PMAE, component target", "MAE": "MAE, best ratio"}
@@ -32,7 +33,7 @@ def against_arithmetic(scales: pd.DataFrame, probe: str, published: Sequence[Cur
             look = hollow | {"color": colour, "marker": marker, "label": f"{method}, published"}
             above.plot(curve.flops, curve.accuracies, **look)
     if len(scales):
-        above.axhline(scales.pixels.mean(), color="black", ls="--", lw=0.9, label="Pixels")
+        above.axhline(scales.edges.mean(), color="black", ls="--", lw=0.9, label="Edge map")
     flops = scales[scales.method == "PMAE"].groupby("comparison").flops.mean()
     for title, comparison in comparisons(scales, probe).items():
         half = comparison.interval[1] - comparison.lead if comparison.interval else None
@@ -53,6 +54,23 @@ def against_arithmetic(scales: pd.DataFrame, probe: str, published: Sequence[Cur
 
 
 @styled
+def lead_along_runs(scales: pd.DataFrame) -> Figure:
+    """The lead on validation at several points of each comparison's runs, in the seeds' mean."""
+    figure = Figure(figsize=(PANEL_WIDTH, 3.6))
+    axes, both = figure.subplots(), pairs(scales).dropna(subset=["curve", "curve_mae"])
+    for (title, runs), marker in zip(both.groupby("comparison", sort=False), cycle("osD^vP")):
+        pmae, mae = (np.mean([c["val"] for c in runs[n]], axis=0) for n in ("curve", "curve_mae"))
+        percent = 100 * np.array(runs.curve.iloc[0]["progress"])
+        axes.plot(percent, pmae - mae, marker=marker, ms=4, label=title)
+    axes.axhline(0, color="grey", lw=0.9)
+    axes.set(xlabel="Share of the run, %", ylabel="PMAE's lead, points", xlim=(0, 103))
+    axes.set_title(f"{PROBES[MAIN]}, on validation", fontweight="bold")
+    if len(both):
+        figure.legend(loc="outside lower center", ncols=2, fontsize=8)
+    return figure
+
+
+@styled
 def lead_by_arithmetic(scales: pd.DataFrame, published: Sequence[Curve], dataset: str) -> Figure:
     """The lower half of `against_arithmetic`, with each point named."""
     figure = Figure(figsize=(PANEL_WIDTH + 0.6, 3.4))
@@ -61,7 +79,7 @@ def lead_by_arithmetic(scales: pd.DataFrame, published: Sequence[Curve], dataset
         scales[scales.method == "PMAE"].groupby("comparison").flops.mean(),
     )
     beside: dict[str, Any] = {"textcoords": "offset points", "fontsize": 9, "va": "center"}
-    for number, (title, found) in enumerate(comparisons(scales, "logistic_cls").items()):
+    for number, (title, found) in enumerate(comparisons(scales, MAIN).items()):
         half = found.interval[1] - found.lead if found.interval else None
         label = None if number else "Ours"
         axes.errorbar(flops[title], found.lead, half, fmt="o", color=BLUE, capsize=3, label=label)

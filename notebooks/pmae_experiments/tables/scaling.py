@@ -1,0 +1,114 @@
+"""The tables and sentences on PMAE's lead as the model and the training grow."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import pandas as pd
+
+from pmae.errors import plural
+from pmae_experiments import scaling
+from pmae_experiments.claims import BASELINE_NAMES
+from pmae_experiments.findings import listed
+from pmae_experiments.scaling import CLAIMS, MAIN, PROBES, comparisons, deciding
+from pmae_experiments.summaries import over_seeds
+from pmae_experiments.tables.components import NOT_RUN, Rows
+from pmae_experiments.verdicts import FEWEST_SEEDS, Comparison
+
+Step = tuple[tuple[str, str], tuple[str, str]]  # a comparison and a probe, before and after
+
+
+def _scores(found: Comparison) -> str:
+    return f"{over_seeds(found.higher)} against {over_seeds(found.lower)}"
+
+
+def _baselines(runs: pd.DataFrame) -> str:
+    return ", ".join(f"{t.lower()} {runs[name].mean():.1f}" for name, t in BASELINE_NAMES.items())
+
+
+def lead_table(final: pd.DataFrame, titles: Sequence[str]) -> Rows:
+    """Each lead, above PMAE's score and MAE's."""
+    by_probe, both = [comparisons(final, probe) for probe in PROBES], scaling.pairs(final)
+    rows = [["PMAE's lead", *(name.replace(", ", "\n") for name in PROBES.values())]]
+    for title in (title for title in titles if title in by_probe[0]):
+        found = [of_probe[title] for of_probe in by_probe]
+        note = f"{plural(found[0].seeds, 'seed')}; {_baselines(both[both.comparison == title])}"
+        rows.append([f"{title}\n{note}", *(f"{c}\n{_scores(c)}" for c in found)])
+    return rows
+
+
+def still_to_run(final: pd.DataFrame, seeds: Mapping[str, int]) -> str:
+    """The comparisons that lack some of their planned `seeds`."""
+    done = scaling.pairs(final).comparison.value_counts()
+    none = [title for title in seeds if title not in done]
+    some = [f"{t} ({done[t]} of {n})" for t, n in seeds.items() if 0 < done.get(t, 0) < n]
+    sentences = {"Not yet run for both methods": none, "Short of seeds": some}
+    return " ".join(f"{what}: {'; '.join(titles)}." for what, titles in sentences.items() if titles)
+
+
+def changes_table(final: pd.DataFrame, steps: Mapping[str, Step]) -> Rows:
+    """How far each of the `steps` moves the lead."""
+    rows = [["What changes", "Lead before", "Lead after", "Change"]]
+    for title, step in steps.items():
+        if found := scaling.change(final, *step):
+            leads = (over_seeds(lead, signed=True) for lead in (found.lower, found.higher))
+            rows.append([title, *leads, f"{found}\n{plural(found.seeds, 'seed')}"])
+        else:
+            rows.append([title, "", "", NOT_RUN])
+    return rows
+
+
+def verdicts_table(scales: pd.DataFrame) -> Rows:
+    """Each claim at the largest scale that has the seeds, or else at the largest of all."""
+    rows = [["Claim", "Scale", "PMAE's lead", "Verdict"]]
+    for claim in CLAIMS:
+        text = claim.text + "\nour own question" * (not claim.papers)
+        text += "\non validation" * (claim.of_mae == "val")
+        if every := [*comparisons(scales, claim.of_pmae, claim.of_mae).items()]:
+            title, found = deciding(scales, claim) or every[-1]
+            scale = f"{title}\n{plural(found.seeds, 'seed')}"
+            rows.append([text, scale, f"{found}\n{_scores(found)}", found.verdict])
+        else:
+            rows.append([text, NOT_RUN, "", "none"])
+    return rows
+
+
+def _crossings(scales: pd.DataFrame) -> list[str]:
+    probes: dict[str, list[str]] = {}
+    for probe, name in PROBES.items():
+        ahead = {title: found.lead > 0 for title, found in comparisons(scales, probe).items()}
+        between = [f"between {a} and {b}" for a, b in pairwise(ahead) if ahead[a] != ahead[b]]
+        leader = "PMAE" if all(ahead.values()) else "MAE"
+        outcome = (
+            f"The curves cross {', and '.join(between)}"
+            if between
+            else f"{leader} is ahead throughout, and the curves do not cross"
+        )
+        probes.setdefault(outcome, []).append(
+            name.replace(", ", " on ").replace("mean", "the mean")
+        )
+    if len(probes) == 1:
+        return [f"{next(iter(probes))}, by either probe and pooling."]
+    return [f"{outcome} ({'; '.join(names)})." for outcome, names in probes.items()]
+
+
+def answer(scales: pd.DataFrame, final: pd.DataFrame, steps: Mapping[str, Step]) -> list[str]:
+    """Sentences on where the lead stands, on what moves it, and on the verdict."""
+    found = comparisons(scales, MAIN)
+    if not found:
+        return ["No comparison of the plan has both of its runs yet, so the question is open."]
+    leads = "; ".join(f"{comparison} at {title}" for title, comparison in found.items())
+    sentences = [f"By the logistic probe on [CLS], PMAE's lead in points is {leads}."]
+    sentences += _crossings(scales)
+    moved = {t: c for t, step in steps.items() if (c := scaling.change(final, *step))}
+    largest = sorted(moved, key=lambda title: -abs(moved[title].lead))[:3]
+    if largest:
+        named = [f"“{title}” ({moved[title].lead:+.1f})" for title in largest]
+        sentences.append(f"Of the changes that have run, these move it most: {listed(named)}.")
+    if decided := deciding(scales, CLAIMS[0]):
+        sentences.append(
+            f"The largest scale with {FEWEST_SEEDS} seeds is {decided[0]}. The verdict there on "
+            f"the claim that PMAE beats MAE is “{decided[1].verdict}”."
+        )
+    else:
+        sentences.append(f"None of these has {FEWEST_SEEDS} seeds yet, so there is no verdict.")
+    return sentences

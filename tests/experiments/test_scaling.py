@@ -1,0 +1,94 @@
+"""The leads, changes and verdicts of the chapter on scale, on runs whose scores are made up."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import TINY
+from scipy import stats
+
+from pmae_experiments import scaling
+from pmae_experiments.chapters import Notebook
+from pmae_experiments.forest import forest
+from pmae_experiments.plots.scaling import lead_along_runs
+from pmae_experiments.scaling import CLAIMS, MAIN
+from pmae_experiments.tables import scaling as tables
+from pmae_experiments.verdicts import FAILS, HOLDS, UNDECIDED
+
+# Each comparison's arithmetic, and the scores of PMAE and of MAE by seed.
+SCORES = {
+    "large": (3e15, [60.0], [55.0, 99.0]),
+    "small": (1e13, [40.0, 41.5, 42.0], [47.0, 48.0, 48.5]),
+    "medium": (1e14, [54.0, 55.5, 56.0], [52.0, 53.0, 54.2]),
+    "half run": (1e16, [], [70.0]),
+}
+
+
+@pytest.fixture
+def final():
+    rows = [
+        dict.fromkeys(scaling.COLUMNS, value)
+        | {
+            "comparison": title,
+            "method": method,
+            "seed": seed,
+            "flops": flops,
+            "quarter_val": value - 10,
+        }
+        | {"curve": {"progress": [0.5, 1.0], "val": [value / 2, value]}}
+        for title, (flops, *scores) in SCORES.items()
+        for method, values in zip(("PMAE", "MAE"), scores, strict=True)
+        for seed, value in enumerate(values)
+    ]
+    return pd.DataFrame(rows).sample(frac=1, random_state=0)
+
+
+def test_a_lead_uses_only_the_seeds_that_both_methods_have(final):
+    found = scaling.comparisons(final, MAIN)
+    assert [*found] == ["small", "medium", "large"] and found["large"].lead == 5
+    expected = stats.ttest_rel(*SCORES["medium"][1:]).confidence_interval()
+    assert found["medium"].interval == pytest.approx(tuple(expected))
+    said = tables.still_to_run(final, {"small": 3, "large": 3, "half run": 1})
+    assert said == "Not yet run for both methods: half run. Short of seeds: large (1 of 3)."
+
+
+def test_a_change_is_paired_by_seed(final):
+    leads = {title: np.subtract(*SCORES[title][1:]) for title in ("medium", "small")}
+    found = scaling.change(final, ("small", MAIN), ("medium", MAIN))
+    assert found.interval == pytest.approx(
+        tuple(stats.ttest_rel(*leads.values()).confidence_interval())
+    )
+    assert scaling.change(final, ("medium", MAIN), ("large", MAIN)).lead == 5 - 2
+    assert scaling.change(final, ("medium", MAIN), ("half run", MAIN)) is None
+
+
+def test_a_verdict_comes_from_the_largest_scale_with_three_seeds(final):
+    rows = tables.verdicts_table(final)
+    assert {row[1] for row in rows[1:]} == {"medium\n3 seeds"}
+    assert [row[3] for row in rows[1:]] == [HOLDS, HOLDS, HOLDS, FAILS, HOLDS]
+    drawn = forest("Components", scales=final)
+    assert drawn.data.count("scaling.html#verdicts") == 4
+    assert f"{CLAIMS[0].text} (medium): {HOLDS}" in drawn.plain
+
+    one_seed = final[final.seed == 0]
+    assert tables.verdicts_table(one_seed)[1][1::2] == ["large\n1 seed", UNDECIDED]
+    assert "scaling.html" not in forest("Components", scales=one_seed).data
+
+
+def test_the_answer_says_where_the_curves_cross(final):
+    steps = {"Size": (("small", MAIN), ("medium", MAIN))}
+    said = " ".join(tables.answer(final, final, steps))
+    assert "cross between small and medium, by either" in said and "“Size” (+8.8)" in said
+    final.loc[final.method == "PMAE", "sgd_cls"] = 0
+    said = " ".join(tables.answer(final, final, steps))
+    assert "MAE is ahead throughout, and the curves do not cross (SGD on [CLS])" in said
+
+
+def test_the_lead_along_a_run(final):
+    lines = {line.get_label(): line for line in lead_along_runs(final).axes[0].lines}
+    np.testing.assert_allclose(lines["large"].get_xydata(), [[50, 2.5], [100, 5]])
+
+
+def test_the_chapter_runs_with_no_record(tmp_path, kernel):
+    given = TINY | {"dataset": "scenes"}
+    page = kernel.execute(Notebook("scaling").path, tmp_path / "page.ipynb", given)
+    assert "the question is open" in str(page.cells[-1].outputs)
