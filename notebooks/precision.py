@@ -17,7 +17,9 @@ answer = Answer()
 # %% [markdown]
 # A run trains in bf16 where its machine has that in hardware, and otherwise in fp32. Our records
 # come from both kinds of machine. Here one arm, PMAE with the component target, is trained in each
-# precision with the same seeds. The other chapters show its runs in fp32.
+# precision with the same seeds. The other chapters show its runs in fp32. So they do for any
+# other arm that first trained in bf16, and whose verdict a shift of this size could have changed.
+# The ratios stay as they were chosen, in either precision.
 
 # %% tags=["hide-cell"]
 import pandas as pd

@@ -1,7 +1,6 @@
 """Accuracy, and PMAE's lead over MAE, against the arithmetic of training."""
 
 from collections.abc import Sequence
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator
 
-from pmae.results.plots.style import BLUE, ORANGE, PANEL_WIDTH, short, styled
+from pmae.results.plots.style import BLUE, ORANGE, PALETTE, PANEL_WIDTH, short, styled
 from pmae_experiments.published import Curve
 from pmae_experiments.scaling import MAIN, PROBES, comparisons, pairs
 
 LOOKS = {"PMAE": (BLUE, "o"), "MAE": (ORANGE, "s")}
 PUBLISHED = {"PMAE": "PMAE, component target", "MAE": "MAE, best ratio"}
+BESIDE: dict[str, Any] = {"textcoords": "offset points", "va": "center"}
 
 
 @styled
@@ -33,11 +33,14 @@ def against_arithmetic(scales: pd.DataFrame, probe: str, published: Sequence[Cur
             look = hollow | {"color": colour, "marker": marker, "label": f"{method}, published"}
             above.plot(curve.flops, curve.accuracies, **look)
     if len(scales):
-        above.axhline(scales.edges.mean(), color="black", ls="--", lw=0.9, label="Edge map")
+        above.axhline(
+            scales.edges.mean(), color="black", ls="--", lw=0.9, label="Edge map, logistic"
+        )
     flops = scales[scales.method == "PMAE"].groupby("comparison").flops.mean()
     for title, comparison in comparisons(scales, probe).items():
         half = comparison.interval[1] - comparison.lead if comparison.interval else None
         below.errorbar(flops[title], comparison.lead, half, fmt="D", color="black", ms=4, capsize=3)
+        below.annotate(title, (flops[title], comparison.lead), (6, -2), **BESIDE, fontsize=7)
     if curves:
         leads = np.subtract(curves["PMAE"].accuracies, curves["MAE"].accuracies)
         below.plot(curves["PMAE"].flops, leads, color="black", marker="D", **hollow)
@@ -58,10 +61,11 @@ def lead_along_runs(scales: pd.DataFrame) -> Figure:
     """The lead on validation at several points of each comparison's runs, in the seeds' mean."""
     figure = Figure(figsize=(PANEL_WIDTH, 3.6))
     axes, both = figure.subplots(), pairs(scales).dropna(subset=["curve", "curve_mae"])
-    for (title, runs), marker in zip(both.groupby("comparison", sort=False), cycle("osD^vP")):
+    axes.set_prop_cycle(color=PALETTE[2:8], marker=[*"D^vP*X"])  # not those of PMAE and MAE
+    for title, runs in both.groupby("comparison", sort=False):
         pmae, mae = (np.mean([c["val"] for c in runs[n]], axis=0) for n in ("curve", "curve_mae"))
         percent = 100 * np.array(runs.curve.iloc[0]["progress"])
-        axes.plot(percent, pmae - mae, marker=marker, ms=4, label=title)
+        axes.plot(percent, pmae - mae, ms=4, label=title)
     axes.axhline(0, color="grey", lw=0.9)
     axes.set(xlabel="Share of the run, %", ylabel="PMAE's lead, points", xlim=(0, 103))
     axes.set_title(f"{PROBES[MAIN]}, on validation", fontweight="bold")
@@ -78,7 +82,7 @@ def lead_by_arithmetic(scales: pd.DataFrame, published: Sequence[Curve], dataset
         figure.subplots(),
         scales[scales.method == "PMAE"].groupby("comparison").flops.mean(),
     )
-    beside: dict[str, Any] = {"textcoords": "offset points", "fontsize": 9, "va": "center"}
+    beside: dict[str, Any] = BESIDE | {"fontsize": 9}
     for number, (title, found) in enumerate(comparisons(scales, MAIN).items()):
         half = found.interval[1] - found.lead if found.interval else None
         label = None if number else "Ours"

@@ -87,7 +87,7 @@ def _crossings(scales: pd.DataFrame) -> list[str]:
             name.replace(", ", " on ").replace("mean", "the mean")
         )
     if len(probes) == 1:
-        return [f"{next(iter(probes))}, by either probe and pooling."]
+        return [f"{next(iter(probes))}, by both probes and both poolings."]
     return [f"{outcome} ({'; '.join(names)})." for outcome, names in probes.items()]
 
 
