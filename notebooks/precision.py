@@ -61,7 +61,10 @@ show(table(tables.effect_table(final)), sources("precision", records, store))
 # %% [markdown]
 # These are test accuracies in percent, and a difference has its paired 95% interval. The two
 # precisions ran on different machines, so it includes whatever else a machine changes. A CPU
-# without bf16 emulates it, which takes many times as long.
+# without bf16 emulates it, which is slower than fp32.
+#
+# Training again in another precision moves a single run about as a new seed would. So a verdict
+# whose interval ends near 0 can turn on it, as it can on the seeds.
 #
 # ## Comparisons that cross precisions
 #

@@ -46,7 +46,7 @@ def main_claim(main: Results, scales: pd.DataFrame) -> tuple[str, list[str]]:
         title, found = [*larger.items()][-1]
         sentences.append(
             f"In our largest comparison on cifar10 ({title}; {plural(found.seeds, 'seed')}), its "
-            f"lead is {found.lead:+.1f}."
+            f"lead is {found.lead:+.1f}.".replace("-", "−")
         )
     return headline, sentences
 

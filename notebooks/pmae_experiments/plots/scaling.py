@@ -1,10 +1,12 @@
 """Accuracy, and PMAE's lead over MAE, against the arithmetic of training."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator
 
@@ -14,13 +16,21 @@ from pmae_experiments.scaling import MAIN, PROBES, comparisons, pairs
 
 LOOKS = {"PMAE": (BLUE, "o"), "MAE": (ORANGE, "s")}
 PUBLISHED = {"PMAE": "PMAE, component target", "MAE": "MAE, best ratio"}
-BESIDE: dict[str, Any] = {"textcoords": "offset points", "va": "center"}
+MARKERS = "v^PX*<>"  # of the comparisons
+
+
+def _leads(axes: Axes, scales: pd.DataFrame, probe: str, colour: Any) -> None:
+    """Each comparison's lead and interval, at PMAE's arithmetic, which is more than MAE's."""
+    flops = scales[scales.method == "PMAE"].groupby("comparison").flops.mean()
+    for (title, found), marker in zip(comparisons(scales, probe).items(), cycle(MARKERS)):
+        axes.plot(flops[title], found.lead, marker, color=colour, label=title)
+        if found.interval:
+            axes.plot([flops[title]] * 2, found.interval, "_-", color=colour)
 
 
 @styled
 def against_arithmetic(scales: pd.DataFrame, probe: str, published: Sequence[Curve]) -> Figure:
-    """A lead stands at PMAE's arithmetic, which is more than MAE's in the same comparison."""
-    figure = Figure(figsize=(PANEL_WIDTH, 4.6))
+    figure = Figure(figsize=(PANEL_WIDTH, 5))
     above, below = figure.subplots(2, sharex=True, height_ratios=[3, 2])
     curves = {
         name: curve for name, t in PUBLISHED.items() for curve in published if curve.title == t
@@ -36,11 +46,7 @@ def against_arithmetic(scales: pd.DataFrame, probe: str, published: Sequence[Cur
         above.axhline(
             scales.edges.mean(), color="black", ls="--", lw=0.9, label="Edge map, logistic"
         )
-    flops = scales[scales.method == "PMAE"].groupby("comparison").flops.mean()
-    for title, comparison in comparisons(scales, probe).items():
-        half = comparison.interval[1] - comparison.lead if comparison.interval else None
-        below.errorbar(flops[title], comparison.lead, half, fmt="D", color="black", ms=4, capsize=3)
-        below.annotate(title, (flops[title], comparison.lead), (6, -2), **BESIDE, fontsize=7)
+    _leads(below, scales, probe, "black")
     if curves:
         leads = np.subtract(curves["PMAE"].accuracies, curves["MAE"].accuracies)
         below.plot(curves["PMAE"].flops, leads, color="black", marker="D", **hollow)
@@ -52,7 +58,7 @@ def against_arithmetic(scales: pd.DataFrame, probe: str, published: Sequence[Cur
     below.margins(y=0.2)
     below.xaxis.set_major_formatter(EngFormatter("FLOP"))  # the default needs maths, which is off
     below.xaxis.set_minor_formatter("")
-    figure.legend(loc="outside lower center", ncols=3, fontsize=8, columnspacing=1)
+    figure.legend(loc="outside lower center", ncols=2, fontsize=8)
     return figure
 
 
@@ -61,7 +67,7 @@ def lead_along_runs(scales: pd.DataFrame) -> Figure:
     """The lead on validation at several points of each comparison's runs, in the seeds' mean."""
     figure = Figure(figsize=(PANEL_WIDTH, 3.6))
     axes, both = figure.subplots(), pairs(scales).dropna(subset=["curve", "curve_mae"])
-    axes.set_prop_cycle(color=PALETTE[2:8], marker=[*"D^vP*X"])  # not those of PMAE and MAE
+    axes.set_prop_cycle(color=PALETTE[2:9], marker=[*MARKERS])  # not those of PMAE and MAE
     for title, runs in both.groupby("comparison", sort=False):
         pmae, mae = (np.mean([c["val"] for c in runs[n]], axis=0) for n in ("curve", "curve_mae"))
         percent = 100 * np.array(runs.curve.iloc[0]["progress"])
@@ -76,25 +82,16 @@ def lead_along_runs(scales: pd.DataFrame) -> Figure:
 
 @styled
 def lead_by_arithmetic(scales: pd.DataFrame, published: Sequence[Curve], dataset: str) -> Figure:
-    """The lower half of `against_arithmetic`, with each point named."""
+    """The lower half of `against_arithmetic`, for the front page."""
     figure = Figure(figsize=(PANEL_WIDTH + 0.6, 3.4))
-    axes, flops = (
-        figure.subplots(),
-        scales[scales.method == "PMAE"].groupby("comparison").flops.mean(),
-    )
-    beside: dict[str, Any] = BESIDE | {"fontsize": 9}
-    for number, (title, found) in enumerate(comparisons(scales, MAIN).items()):
-        half = found.interval[1] - found.lead if found.interval else None
-        label = None if number else "Ours"
-        axes.errorbar(flops[title], found.lead, half, fmt="o", color=BLUE, capsize=3, label=label)
-        axes.annotate(title, (flops[title], found.lead), (7, 6 if number % 2 else -6), **beside)
+    axes = figure.subplots()
+    _leads(axes, scales, MAIN, BLUE)
     curves = {curve.title: curve for curve in published}
     if curves:
         pmae, mae = (curves[PUBLISHED[name]] for name in ("PMAE", "MAE"))
         leads = np.subtract(pmae.accuracies, mae.accuracies)
-        axes.plot(pmae.flops, leads, "D:", color="black", mfc="white", ms=5, label="Published")
-        axes.annotate(
-            "12×192, 800 epochs", (pmae.flops[-1], leads[-1]), (-14, 4), ha="right", **beside
+        axes.plot(
+            pmae.flops, leads, "D:", color="black", mfc="white", ms=5, label="12×192, published"
         )
     axes.axhline(0, color="grey", lw=0.9)
     axes.set(
@@ -105,5 +102,5 @@ def lead_by_arithmetic(scales: pd.DataFrame, published: Sequence[Curve], dataset
     axes.xaxis.set_major_locator(LogLocator(100))
     axes.xaxis.set_major_formatter(EngFormatter("FLOP"))
     axes.xaxis.set_minor_formatter("")
-    axes.legend(loc="lower right")
+    axes.legend(loc="lower right", fontsize=9)
     return figure

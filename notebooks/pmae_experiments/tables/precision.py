@@ -57,7 +57,7 @@ def crossing(every: Iterable[Results], points: float) -> list[Crossing]:
             for claim in results.claims:
                 if claim.tested(study) and (mixed := mixed_precision(claim, study)):
                     found, about = claim.compare(study), f"{study.name}, {mixed}"
-                    arms = f"{claim.higher.arm.title} against {claim.lower.arm.title}"
+                    arms = f"“{claim.higher.arm.title}” against “{claim.lower.arm.title}”"
                     tests.append(Crossing(arms, about, found, other_verdicts(found, points)))
     return tests
 
@@ -78,9 +78,9 @@ def answer(final: pd.DataFrame, tests: Sequence[Crossing]) -> list[str]:
         f"points, and fine-tuning by {effect(final, 'finetune')}."
     ]
     if tests:
-        in_doubt = [f"“{test.arms}”" for test in tests if test.others]
+        in_doubt = listed([test.arms for test in tests if test.others]) or "none of them"
         sentences.append(
             f"The book has {plural(len(tests), 'comparison')} across precisions, and a shift of "
-            f"{reach(final):.1f} points would change the verdict of {listed(in_doubt) or 'none'}."
+            f"{reach(final):.1f} points would change the verdict of {in_doubt}."
         )
     return sentences
