@@ -14,6 +14,7 @@ from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
 from pmae.config import Config
+from pmae.randomness import Stream, seeded
 
 GRID = 3  # cells a side, for the pooling `grid`
 TIMM_POOLING = {"cls": "token", "mean": "avg"}
@@ -159,3 +160,9 @@ def use_fused_attention(model: nn.Module, fused: bool) -> None:
     for module in model.modules():
         if isinstance(module, Attention):
             module.fused_attn = fused  # type: ignore[misc]  # Final for TorchScript alone
+
+
+def untrained_encoder(config: Config, channels: int) -> Encoder:
+    """With the random weights of `config`'s seed."""
+    with seeded(config.seed, Stream.WEIGHTS):
+        return Encoder(config, channels)

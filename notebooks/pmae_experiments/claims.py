@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -123,12 +123,15 @@ def by_mean_token(arm: Arm) -> Side:
     return Side(arm, ours, measure="mean token", baseline=without_training())
 
 
+def at_a_quarter(curve: Mapping[str, list[float]]) -> float:
+    """The linear probe on validation, a quarter of the way along a record's curve."""
+    return float(np.interp(0.25, curve["progress"], curve["val"]))
+
+
 def after_a_quarter(arm: Arm) -> Side:
-    """The linear probe on validation, a quarter of the way along the arm's curve."""
 
     def ours(study: Study) -> list[float]:
-        curves = [record["curve"] for record in study.finals(arm)]
-        return [float(np.interp(0.25, curve["progress"], curve["val"])) for curve in curves]
+        return [at_a_quarter(record["curve"]) for record in study.finals(arm)]
 
     def published(paper: Published, dataset: str) -> float | None:
         return paper.by_epoch(dataset, arm.published).get(200)

@@ -47,7 +47,7 @@ def forest(title: str, *every: Results, scales: pd.DataFrame | None = None) -> T
     rows, plain, seen = [f"<div><strong>{escape(title)}</strong>{axis}</div>"], [title], set()
     for larger in (claim for claim in scaling.CLAIMS if claim.papers):
         if scales is not None and (decided := scaling.deciding(scales, larger)):
-            text, name = f"{larger.text} ({decided[0]})", "cifar10" + "†" * (larger.of_mae == "val")
+            text, name = f"{larger.text} ({decided[0]})", "cifar10" + "†" * larger.on_val
             rows.append(_row(text, "scaling", [_line(name, decided[1])]))
             plain.append(f"{text}: {decided[1].verdict}")
     for results in every:

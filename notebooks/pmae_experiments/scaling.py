@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from pmae.config import Config
 from pmae.results.records import Record
 from pmae_experiments.chapters import Notebook
-from pmae_experiments.claims import BASELINE_NAMES
+from pmae_experiments.claims import BASELINE_NAMES, at_a_quarter
 from pmae_experiments.store import Store
 from pmae_experiments.study import score
 from pmae_experiments.tables.recipes import training_flops
@@ -24,7 +23,7 @@ PROBES = {
 }
 MAIN = "logistic_cls"
 COLUMNS = [
-    *("comparison", "method", "seed", "flops", "epochs", *PROBES, "mlp", "knn"),
+    *("comparison", "method", "seed", "flops", *PROBES, "mlp", "knn"),
     *("val", "quarter_val", "curve", *BASELINE_NAMES),
 ]
 
@@ -36,6 +35,10 @@ class ScaleClaim(NamedTuple):
     of_pmae: str
     of_mae: str
     papers: bool = True  # and not a question of our own
+
+    @property
+    def on_val(self) -> bool:
+        return self.of_mae == "val"
 
 
 CLAIMS = [
@@ -49,13 +52,13 @@ CLAIMS = [
 
 def _measured(record: Record) -> dict[str, Any]:
     pooled, split = record["scores_by_pooling"], record["reported"]["split"]
-    row = {"flops": training_flops(record), "epochs": record["config"]["epochs"]}
+    row: dict[str, Any] = {"flops": training_flops(record)}
     for name, probe in (("logistic", "linear"), ("sgd", "linear_sgd")):
         row |= {f"{name}_{tokens}": pooled[tokens][probe][split] for tokens in ("cls", "mean")}
     row |= {name: score(record, name) for name in ("mlp", "knn", *record["baselines"])}
     row["val"] = score(record, split="val")
     if curve := record.get("curve"):
-        row |= {"curve": curve, "quarter_val": np.interp(0.25, curve["progress"], curve["val"])}
+        row |= {"curve": curve, "quarter_val": at_a_quarter(curve)}
     return row
 
 

@@ -19,9 +19,8 @@ from pmae.data import ImageSet, load_dataset
 from pmae.data.preprocessing import Preprocessing
 from pmae.errors import PmaeError
 from pmae.files import SCRATCH
-from pmae.model import Encoder
+from pmae.model import Encoder, untrained_encoder
 from pmae.outputs import CLASSIFIER, LEDGER, remove, state
-from pmae.randomness import Stream, seeded
 from pmae.results.records import Record, read_record
 from pmae.results.source import find_source
 from pmae.results.summary import summary
@@ -188,8 +187,7 @@ class Run:
 
     def encoder(self) -> Encoder:
         """The trained encoder, on the CPU."""
-        with seeded(self.config.seed, Stream.WEIGHTS):
-            encoder = Encoder(self.config, self.preprocessing.channels)
+        encoder = untrained_encoder(self.config, self.preprocessing.channels)
         self.checkpoint.load_weights(encoder, "model.encoder.")
         return encoder.eval()
 

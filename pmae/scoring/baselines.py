@@ -9,16 +9,17 @@ from contextlib import suppress
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from pmae.bases import PCA, obtain_basis
 from pmae.checkpoint import read_tensors, write_tensors
 from pmae.config import EVALUATION_VERSION, TRAINING_VERSION, Config
+from pmae.data.preprocessing import Subset
 from pmae.errors import PmaeError
 from pmae.files import cache_folder, digest
 from pmae.maskings import version_of
-from pmae.model import Encoder, encoder_arguments
+from pmae.model import encoder_arguments, untrained_encoder
 from pmae.objectives.edges import EdgeLoss
-from pmae.randomness import Stream, seeded
 from pmae.scoring import probes
 from pmae.scoring.features import Samples, edge_features, with_labels
 from pmae.scoring.linear import Fitted, fit_linear, fit_poolings
@@ -35,20 +36,22 @@ def _majority(samples: Samples) -> Fitted:
     )
 
 
-def _on_pixels(config: Config, samples: Samples) -> Fitted:
+def pixel_extractor(config: Config, samples: Samples) -> Callable[[Subset], Tensor]:
+    """Gives images' leading components, as many as the encoder is wide."""
     labelled = samples["train"][0]
     train = dataclasses.replace(labelled, rows=labelled.data.splits["train"])
     basis = obtain_basis("pca", train, config.width)
-    coefficients = {
-        split: torch.cat([basis.transform(chunk) for chunk in sample.chunks()])
-        for split, (sample, _) in samples.items()
-    }
-    return fit_linear(with_labels(coefficients, samples), len(train.data.classes))
+    return lambda sample: torch.cat([basis.transform(chunk) for chunk in sample.chunks()])
+
+
+def _on_pixels(config: Config, samples: Samples) -> Fitted:
+    extract = pixel_extractor(config, samples)
+    coefficients = {split: extract(sample) for split, (sample, _) in samples.items()}
+    return fit_linear(with_labels(coefficients, samples), len(samples["train"][0].data.classes))
 
 
 def _untrained(config: Config, samples: Samples) -> Fitted:
-    with seeded(config.seed, Stream.WEIGHTS):
-        fresh = Encoder(config, samples["train"][0].data.channels)
+    fresh = untrained_encoder(config, samples["train"][0].data.channels)
     pooling, fitted = fit_poolings(fresh, config, samples)
     return dataclasses.replace(fitted[pooling], entry=fitted[pooling].entry | {"pooling": pooling})
 

@@ -4,16 +4,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from pmae.bases import obtain_basis
 from pmae.data.batches import crop_images, draw_boxes
 from pmae.data.preprocessing import Normaliser, Subset, unit_chunks
-from pmae.model import Encoder
-from pmae.randomness import Draws, Stream, seeded
+from pmae.model import untrained_encoder
+from pmae.randomness import Draws, Stream
 from pmae.scoring import probes
-from pmae.scoring.features import edge_features, extract_features, labelled_samples, with_labels
+from pmae.scoring.baselines import pixel_extractor
+from pmae.scoring.features import (
+    Samples,
+    edge_features,
+    extract_features,
+    labelled_samples,
+    with_labels,
+)
 from pmae.scoring.linear import fit_linear
 from pmae_experiments.diagnostics.model import Measured, TrainedModel
 
@@ -37,17 +42,13 @@ class Cropped(Subset):
             done += len(images)
 
 
-def _extractors(trained: TrainedModel) -> dict[str, Callable[[Subset], Tensor]]:
-    config, data = trained.config, trained.data.limited(trained.config.limit)
+def _extractors(trained: TrainedModel, samples: Samples) -> dict[str, Callable[[Subset], Tensor]]:
     encoder = trained.run.encoder()
-    with seeded(config.seed, Stream.WEIGHTS):
-        untrained = Encoder(config, data.channels)
-    train = Subset(data, data.splits["train"], trained.run.preprocessing, trained.device)
-    basis = obtain_basis("pca", train, config.width)
+    untrained = untrained_encoder(trained.config, trained.data.channels)
     return {
         "encoder": lambda images: extract_features(encoder, images)["cls"],
         "untrained": lambda images: extract_features(untrained, images)["cls"],
-        "pixels": lambda images: torch.cat([basis.transform(chunk) for chunk in images.chunks()]),
+        "pixels": pixel_extractor(trained.config, samples),
         "edges": edge_features,
     }
 
@@ -62,7 +63,7 @@ def crops(trained: TrainedModel) -> Measured:
         boxes = draw_boxes(draws, len(whole), config.crop_area, config.flip)
         cropped[split] = Cropped(data, whole.rows, whole.preprocessing, whole.device, boxes)
     scores: dict[str, Any] = {}
-    for name, extract in _extractors(trained).items():
+    for name, extract in _extractors(trained, samples).items():
         of_whole = {split: extract(images) for split, (images, _) in samples.items()}
         of_crops = {split: extract(images) for split, images in cropped.items()}
         for protocol, chosen in CROPPED.items():

@@ -5,8 +5,7 @@ import statistics
 import numpy as np
 import torch
 
-from pmae.model import Encoder
-from pmae.randomness import Stream, seeded
+from pmae.model import Encoder, untrained_encoder
 from pmae.scoring import probes
 from pmae.scoring.features import Samples, encode_splits
 from pmae.scoring.metrics import headline
@@ -44,10 +43,9 @@ def few_labels(trained: TrainedModel) -> Measured:
         for split, part in (rows | {"train": np.concatenate(drawn)}).items()
     }
     draws = np.split(np.arange(len(samples["train"][0])), DRAWS)
-    with seeded(config.seed, Stream.WEIGHTS):
-        encoders = {
-            "accuracy": trained.run.encoder(),
-            "untrained": Encoder(config, data.channels),
-        }
+    encoders = {
+        "accuracy": trained.run.encoder(),
+        "untrained": untrained_encoder(config, data.channels),
+    }
     scores = {name: _accuracy(e, samples, draws, trained.split) for name, e in encoders.items()}
     return Measured({"labels": len(drawn[0]), **scores}, {})

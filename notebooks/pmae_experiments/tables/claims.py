@@ -11,7 +11,7 @@ from pmae_experiments.published import EPOCHS, TITLES, Published, counterpart
 from pmae_experiments.study import Study
 from pmae_experiments.summaries import over_seeds
 from pmae_experiments.tables.components import NOT_RUN, Rows, scale
-from pmae_experiments.verdicts import FAILS, HOLDS, UNDECIDED
+from pmae_experiments.verdicts import FAILS, HOLDS, UNDECIDED, Comparison
 
 Tests = Sequence[tuple[Claim, Sequence[Study]]]  # each claim, with the studies that test it
 
@@ -35,6 +35,10 @@ def mixed_precision(claim: Claim, study: Study) -> str:
     return "" if higher == lower else f"{higher} against {lower}"
 
 
+def both_sides(found: Comparison) -> str:
+    return f"{over_seeds(found.higher)} against {over_seeds(found.lower)}"
+
+
 def _claim_row(claim: Claim, study: Study, published: Published, seen: set[object]) -> list[str]:
     printed = _printed(claim, study, published)
     if not claim.tested(study):
@@ -53,7 +57,7 @@ def _claim_row(claim: Claim, study: Study, published: Published, seen: set[objec
     return [
         f"{study.name}\n{', '.join(filter(None, about))}",
         printed,
-        f"{over_seeds(ours.higher)} against {over_seeds(ours.lower)}\nlead {ours}{beside}",
+        f"{both_sides(ours)}\nlead {ours}{beside}",
         f"{ours.verdict}\n{'; '.join(filter(None, cautions))}".strip(),
     ]
 

@@ -11,14 +11,11 @@ from pmae_experiments.claims import BASELINE_NAMES
 from pmae_experiments.findings import listed
 from pmae_experiments.scaling import CLAIMS, MAIN, PROBES, comparisons, deciding
 from pmae_experiments.summaries import over_seeds
+from pmae_experiments.tables.claims import both_sides
 from pmae_experiments.tables.components import NOT_RUN, Rows
-from pmae_experiments.verdicts import FEWEST_SEEDS, Comparison
+from pmae_experiments.verdicts import FEWEST_SEEDS
 
 Step = tuple[tuple[str, str], tuple[str, str]]  # a comparison and a probe, before and after
-
-
-def _scores(found: Comparison) -> str:
-    return f"{over_seeds(found.higher)} against {over_seeds(found.lower)}"
 
 
 def _baselines(runs: pd.DataFrame) -> str:
@@ -32,7 +29,7 @@ def lead_table(final: pd.DataFrame, titles: Sequence[str]) -> Rows:
     for title in (title for title in titles if title in by_probe[0]):
         found = [of_probe[title] for of_probe in by_probe]
         note = f"{plural(found[0].seeds, 'seed')}; {_baselines(both[both.comparison == title])}"
-        rows.append([f"{title}\n{note}", *(f"{c}\n{_scores(c)}" for c in found)])
+        rows.append([f"{title}\n{note}", *(f"{c}\n{both_sides(c)}" for c in found)])
     return rows
 
 
@@ -62,11 +59,11 @@ def verdicts_table(scales: pd.DataFrame) -> Rows:
     rows = [["Claim", "Scale", "PMAE's lead", "Verdict"]]
     for claim in CLAIMS:
         text = claim.text + "\nour own question" * (not claim.papers)
-        text += "\non validation" * (claim.of_mae == "val")
+        text += "\non validation" * claim.on_val
         if every := [*comparisons(scales, claim.of_pmae, claim.of_mae).items()]:
             title, found = deciding(scales, claim) or every[-1]
             scale = f"{title}\n{plural(found.seeds, 'seed')}"
-            rows.append([text, scale, f"{found}\n{_scores(found)}", found.verdict])
+            rows.append([text, scale, f"{found}\n{both_sides(found)}", found.verdict])
         else:
             rows.append([text, NOT_RUN, "", "none"])
     return rows
