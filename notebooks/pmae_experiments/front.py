@@ -21,6 +21,19 @@ def _arm(results: Results, method: tuple[str, str, str]) -> Arm:
     return next(arm for arm in results.experiment.arms if arm.published == method)
 
 
+def at_the_largest(scales: pd.DataFrame) -> list[str]:
+    """A sentence on the largest comparison, if any, by both poolings, since they can disagree."""
+    by_cls, by_mean = (scaling.comparisons(scales, p) for p in (scaling.MAIN, "logistic_mean"))
+    if not by_cls:
+        return []
+    title, found = [*by_cls.items()][-1]
+    leads = f"{found.lead:+.1f} by [CLS] and {by_mean[title].lead:+.1f} by the mean of the tokens"
+    return [
+        f"In our largest comparison on cifar10 ({title}; {plural(found.seeds, 'seed')}), its "
+        f"lead is {leads.replace('-', '−')}."
+    ]
+
+
 def main_claim(main: Results, scales: pd.DataFrame) -> tuple[str, list[str]]:
     """A headline, and the scale and figures behind it."""
     claim = next(
@@ -42,13 +55,7 @@ def main_claim(main: Results, scales: pd.DataFrame) -> tuple[str, list[str]]:
     ]
     if decided := scaling.deciding(scales, scaling.CLAIMS[0]):
         headline += f" At our largest ({decided[0]}) the verdict is “{decided[1].verdict}”."
-    if larger := scaling.comparisons(scales, scaling.MAIN):
-        title, found = [*larger.items()][-1]
-        sentences.append(
-            f"In our largest comparison on cifar10 ({title}; {plural(found.seeds, 'seed')}), its "
-            f"lead is {found.lead:+.1f}.".replace("-", "−")
-        )
-    return headline, sentences
+    return headline, [*sentences, *at_the_largest(scales)]
 
 
 def with_chapters_runs(main: Results, scales: pd.DataFrame) -> tuple[Study, pd.DataFrame]:

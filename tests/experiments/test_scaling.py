@@ -6,7 +6,7 @@ import pytest
 from helpers import TINY
 from scipy import stats
 
-from pmae_experiments import scaling
+from pmae_experiments import front, scaling
 from pmae_experiments.chapters import Notebook
 from pmae_experiments.forest import forest
 from pmae_experiments.plots.scaling import lead_along_runs
@@ -81,6 +81,13 @@ def test_the_answer_says_where_the_curves_cross(final):
     final.loc[final.method == "PMAE", "sgd_cls"] = 0
     said = " ".join(tables.answer(final, final, steps))
     assert "MAE is ahead throughout, and the curves do not cross (SGD on [CLS])" in said
+
+
+def test_the_front_page_gives_the_largest_lead_by_both_poolings(final):
+    final.loc[final.method == "PMAE", "logistic_mean"] = 53.5
+    (said,) = front.at_the_largest(final)
+    assert "(large; 1 seed), its lead is +5.0 by [CLS] and −1.5 by the mean" in said
+    assert front.at_the_largest(final[final.comparison == "half run"]) == []
 
 
 def test_the_lead_along_a_run(final):
