@@ -77,10 +77,11 @@ def test_a_verdict_comes_from_the_largest_scale_with_three_seeds(final):
 def test_the_answer_says_where_the_curves_cross(final):
     steps = {"Size": (("small", MAIN), ("medium", MAIN))}
     said = " ".join(tables.answer(final, final, steps))
-    assert "cross between small and medium, by both" in said and "“Size” (+8.8)" in said
+    assert "both poolings, the curves cross between small and medium." in said
+    assert "“Size” (+8.8)" in said
     final.loc[final.method == "PMAE", "sgd_cls"] = 0
     said = " ".join(tables.answer(final, final, steps))
-    assert "MAE is ahead throughout, and the curves do not cross (SGD on [CLS])" in said
+    assert "By SGD on [CLS], MAE is ahead throughout, and the curves do not cross." in said
 
 
 def test_the_front_page_gives_the_largest_lead_by_both_poolings(final):

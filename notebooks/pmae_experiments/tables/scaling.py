@@ -76,16 +76,15 @@ def _crossings(scales: pd.DataFrame) -> list[str]:
         between = [f"between {a} and {b}" for a, b in pairwise(ahead) if ahead[a] != ahead[b]]
         leader = "PMAE" if all(ahead.values()) else "MAE"
         outcome = (
-            f"The curves cross {', and '.join(between)}"
+            f"the curves cross {', and '.join(between)}"
             if between
             else f"{leader} is ahead throughout, and the curves do not cross"
         )
-        probes.setdefault(outcome, []).append(
-            name.replace(", ", " on ").replace("mean", "the mean")
-        )
+        spoken = name.replace(", ", " on ").replace("mean", "the mean")
+        probes.setdefault(outcome, []).append(spoken.replace("Logistic", "logistic regression"))
     if len(probes) == 1:
-        return [f"{next(iter(probes))}, by both probes and both poolings."]
-    return [f"{outcome} ({'; '.join(names)})." for outcome, names in probes.items()]
+        return [f"By both probes and both poolings, {next(iter(probes))}."]
+    return [f"By {listed(names)}, {outcome}." for outcome, names in probes.items()]
 
 
 def answer(scales: pd.DataFrame, final: pd.DataFrame, steps: Mapping[str, Step]) -> list[str]:
