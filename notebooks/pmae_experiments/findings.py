@@ -20,6 +20,11 @@ def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def signed(points: float) -> str:
+    """A lead as a sentence has it, with a true minus sign."""
+    return f"{points:+.1f}".replace("-", "−")
+
+
 def _relation(found: Comparison) -> str:
     side = "ahead of" if found.lead > 0 else "behind"
     if found.same:
@@ -44,9 +49,7 @@ def lead(results: Results, subject: str, higher: Arm | Side, rival: str, lower: 
             and claim.tested(study)
             and not math.isnan((found := claim.compare(study)).lead)
         ):
-            notes = filter(
-                None, [f"{found.lead:+.1f}".replace("-", "−"), mixed_precision(claim, study)]
-            )
+            notes = filter(None, [signed(found.lead), mixed_precision(claim, study)])
             figure = "" if found.same else f" ({', '.join(notes)})"
             sets.setdefault(_relation(found), []).append(study.name + figure)
     parts = [

@@ -27,10 +27,10 @@ def at_the_largest(scales: pd.DataFrame) -> list[str]:
     if not by_cls:
         return []
     title, found = [*by_cls.items()][-1]
-    leads = f"{found.lead:+.1f} by [CLS] and {by_mean[title].lead:+.1f} by the mean of the tokens"
+    cls, mean = findings.signed(found.lead), findings.signed(by_mean[title].lead)
     return [
         f"In our largest comparison on cifar10 ({title}; {plural(found.seeds, 'seed')}), its "
-        f"lead is {leads.replace('-', '−')}."
+        f"lead is {cls} by [CLS] and {mean} by the mean of the tokens."
     ]
 
 
