@@ -17,6 +17,17 @@ from pmae_experiments.scaling import MAIN, PROBES, comparisons, pairs
 LOOKS = {"PMAE": (BLUE, "o"), "MAE": (ORANGE, "s")}
 PUBLISHED = {"PMAE": "PMAE, component target", "MAE": "MAE, best ratio"}
 MARKERS = "v^PX*<>"  # of the comparisons
+HOLLOW: dict[str, Any] = {"ls": ":", "mfc": "white", "ms": 5}  # of what is published
+
+
+def _by_method(published: Sequence[Curve]) -> dict[str, Curve]:
+    return {name: c for name, title in PUBLISHED.items() for c in published if c.title == title}
+
+
+def _published_lead(axes: Axes, published: Sequence[Curve], label: str | None = None) -> None:
+    if curves := _by_method(published):
+        leads = np.subtract(curves["PMAE"].accuracies, curves["MAE"].accuracies)
+        axes.plot(curves["PMAE"].flops, leads, color="black", marker="D", label=label, **HOLLOW)
 
 
 def _leads(axes: Axes, scales: pd.DataFrame, probe: str, colour: Any) -> None:
@@ -32,24 +43,19 @@ def _leads(axes: Axes, scales: pd.DataFrame, probe: str, colour: Any) -> None:
 def against_arithmetic(scales: pd.DataFrame, probe: str, published: Sequence[Curve]) -> Figure:
     figure = Figure(figsize=(PANEL_WIDTH, 5))
     above, below = figure.subplots(2, sharex=True, height_ratios=[3, 2])
-    curves = {
-        name: curve for name, t in PUBLISHED.items() for curve in published if curve.title == t
-    }
-    hollow: dict[str, Any] = {"ls": ":", "mfc": "white", "ms": 5}
+    curves = _by_method(published)
     for method, (colour, marker) in LOOKS.items():
         runs = scales[scales.method == method].groupby("comparison")[["flops", probe]].mean()
         above.plot(runs.flops, runs[probe], marker, color=colour, ms=5, label=method)
         if curve := curves.get(method):
-            look = hollow | {"color": colour, "marker": marker, "label": f"{method}, published"}
+            look = HOLLOW | {"color": colour, "marker": marker, "label": f"{method}, published"}
             above.plot(curve.flops, curve.accuracies, **look)
     if len(scales):
         above.axhline(
             scales.edges.mean(), color="black", ls="--", lw=0.9, label="Edge map, logistic"
         )
     _leads(below, scales, probe, "black")
-    if curves:
-        leads = np.subtract(curves["PMAE"].accuracies, curves["MAE"].accuracies)
-        below.plot(curves["PMAE"].flops, leads, color="black", marker="D", **hollow)
+    _published_lead(below, published)
     below.axhline(0, color="grey", lw=0.9)
     above.set_title(PROBES[probe], fontweight="bold")
     above.set(ylabel="Test accuracy, %", xscale="log", xlim=(1e13, 1e18))
@@ -86,13 +92,7 @@ def lead_by_arithmetic(scales: pd.DataFrame, published: Sequence[Curve], dataset
     figure = Figure(figsize=(PANEL_WIDTH + 0.6, 3.4))
     axes = figure.subplots()
     _leads(axes, scales, MAIN, BLUE)
-    curves = {curve.title: curve for curve in published}
-    if curves:
-        pmae, mae = (curves[PUBLISHED[name]] for name in ("PMAE", "MAE"))
-        leads = np.subtract(pmae.accuracies, mae.accuracies)
-        axes.plot(
-            pmae.flops, leads, "D:", color="black", mfc="white", ms=5, label="12×192, published"
-        )
+    _published_lead(axes, published, "12×192, published")
     axes.axhline(0, color="grey", lw=0.9)
     axes.set(
         xscale="log", xlabel="Arithmetic of pre-training", ylabel="PMAE's lead over MAE, points"
