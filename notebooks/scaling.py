@@ -159,6 +159,7 @@ show(table(tables.lead_table(final, list(seeds))), paragraph(tables.still_to_run
 # along one run of 800 epochs, at our count of its arithmetic. Each of ours is a whole run.
 
 # %%
+show(paragraph(tables.unpaired(scales)))
 published = Published(project_data("")).cifar_curves() if base.dataset == "cifar10" else []
 for probe, name in scaling.PROBES.items():
     figure = plots.against_arithmetic(scales, probe, published if probe == "sgd_cls" else [])

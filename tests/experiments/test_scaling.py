@@ -51,6 +51,13 @@ def test_a_lead_uses_only_the_seeds_that_both_methods_have(final):
     assert said == "Not yet run for both methods: half run. Short of seeds: large (1 of 3)."
 
 
+def test_a_run_without_the_other_methods_is_named(final):
+    said = tables.unpaired(final.sort_values("flops"))
+    assert said.endswith(": MAE at large, seed 1 (99.0); MAE at half run, seed 0 (70.0).")
+    assert tables.unpaired(final[final.comparison == "small"]) == ""
+    assert tables.unpaired(final[:0]) == ""
+
+
 def test_a_change_is_paired_by_seed(final):
     leads = {title: np.subtract(*SCORES[title][1:]) for title in ("medium", "small")}
     found = scaling.change(final, ("small", MAIN), ("medium", MAIN))

@@ -42,6 +42,21 @@ def still_to_run(final: pd.DataFrame, seeds: Mapping[str, int]) -> str:
     return " ".join(f"{what}: {'; '.join(titles)}." for what, titles in sentences.items() if titles)
 
 
+def unpaired(scales: pd.DataFrame) -> str:
+    """The runs that the figures show without the other method's."""
+    alone = scales.drop_duplicates(["comparison", "seed"], keep=False)
+    named = [
+        f"{run.method} at {run.comparison}, seed {run.seed} ({run[MAIN]:.1f})"
+        for _, run in alone.iterrows()
+    ]
+    if not named:
+        return ""
+    return (
+        "A run gives no lead until the other method has the same run. The figures show these "
+        f"alone, here with the logistic probe's score on [CLS]: {'; '.join(named)}."
+    )
+
+
 def changes_table(final: pd.DataFrame, steps: Mapping[str, Step]) -> Rows:
     """How far each of the `steps` moves the lead."""
     rows = [["What changes", "Lead before", "Lead after", "Change"]]
