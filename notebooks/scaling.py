@@ -154,6 +154,12 @@ show(table(tables.lead_table(final, list(seeds))), paragraph(tables.still_to_run
 # A lead has a paired 95% interval once it has three seeds. With one seed there is none: in
 # [the main chapter](main_results.ipynb), a method's seeds differ by a point or two.
 #
+# The paper also scores by an MLP and by k-NN. The baselines are still those of the logistic probe.
+
+# %%
+table(tables.lead_table(final, list(seeds), scaling.NONLINEAR))
+
+# %% [markdown]
 # A lead is at equal epochs, which cost PMAE more arithmetic than MAE, and it stands at PMAE's. The
 # published curves have [CLS] and the SGD probe, so they stand in that panel alone. They are points
 # along one run of 800 epochs, at our count of its arithmetic. Each of ours is a whole run.
@@ -209,4 +215,4 @@ table(tables.verdicts_table(scales))
 # ## Answer
 
 # %%
-answer(*tables.answer(scales, final, steps))
+answer(*tables.answer(scales, final, steps), tables.beside_the_published(scales, published))

@@ -22,15 +22,13 @@ def _arm(results: Results, method: tuple[str, str, str]) -> Arm:
 
 
 def at_the_largest(scales: pd.DataFrame) -> list[str]:
-    """A sentence on the largest comparison, if any, by both poolings, since they can disagree."""
+    """A sentence on each of the two largest comparisons, by both poolings, which can disagree."""
     by_cls, by_mean = (scaling.comparisons(scales, p) for p in (scaling.MAIN, "logistic_mean"))
-    if not by_cls:
-        return []
-    title, found = [*by_cls.items()][-1]
-    cls, mean = findings.signed(found.lead), findings.signed(by_mean[title].lead)
     return [
-        f"In our largest comparison on cifar10 ({title}; {plural(found.seeds, 'seed')}), its "
-        f"lead is {cls} by [CLS] and {mean} by the mean of the tokens."
+        f"At {title} of cifar10 ({plural(found.seeds, 'seed')}), its lead is "
+        f"{findings.signed(found.lead)} by [CLS] and {findings.signed(by_mean[title].lead)} by "
+        "the mean of the tokens."
+        for title, found in [*by_cls.items()][-2:]
     ]
 
 
@@ -54,7 +52,11 @@ def main_claim(main: Results, scales: pd.DataFrame) -> tuple[str, list[str]]:
         ),
     ]
     if decided := scaling.deciding(scales, scaling.CLAIMS[0]):
-        headline += f" At our largest ({decided[0]}) the verdict is “{decided[1].verdict}”."
+        title, found = decided
+        headline += (
+            f" At our largest with {found.seeds} seeds ({title}), the verdict on the component "
+            f"target is “{found.verdict}”."
+        )
     return headline, [*sentences, *at_the_largest(scales)]
 
 

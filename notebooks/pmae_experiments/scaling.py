@@ -9,21 +9,24 @@ from pmae.config import Config
 from pmae.results.records import Record
 from pmae_experiments.chapters import Notebook
 from pmae_experiments.claims import BASELINE_NAMES, at_a_quarter
+from pmae_experiments.published import Curve
 from pmae_experiments.store import Store
 from pmae_experiments.study import score
 from pmae_experiments.tables.recipes import training_flops
 from pmae_experiments.verdicts import FEWEST_SEEDS, Comparison
 
 PAPER = "The paper's scale"
+PUBLISHED = {"PMAE": "PMAE, component target", "MAE": "MAE, best ratio"}  # the curves' titles
 PROBES = {
     "logistic_cls": "Logistic, [CLS]",
     "logistic_mean": "Logistic, mean",
     "sgd_cls": "SGD, [CLS]",
     "sgd_mean": "SGD, mean",
 }
+NONLINEAR = {"mlp": "MLP, [CLS]", "knn": "k-NN, [CLS]"}
 MAIN = "logistic_cls"
 COLUMNS = [
-    *("comparison", "method", "seed", "flops", *PROBES, "mlp", "knn"),
+    *("comparison", "method", "seed", "flops", *PROBES, *NONLINEAR),
     *("val", "quarter_val", "curve", *BASELINE_NAMES),
 ]
 
@@ -55,7 +58,7 @@ def _measured(record: Record) -> dict[str, Any]:
     row: dict[str, Any] = {"flops": training_flops(record)}
     for name, probe in (("logistic", "linear"), ("sgd", "linear_sgd")):
         row |= {f"{name}_{tokens}": pooled[tokens][probe][split] for tokens in ("cls", "mean")}
-    row |= {name: score(record, name) for name in ("mlp", "knn", *record["baselines"])}
+    row |= {name: score(record, name) for name in (*NONLINEAR, *record["baselines"])}
     row["val"] = score(record, split="val")
     if curve := record.get("curve"):
         row |= {"curve": curve, "quarter_val": at_a_quarter(curve)}
@@ -95,6 +98,10 @@ def of_every_scale(store: Store) -> pd.DataFrame:
         if run[0] in (*design["SCALES"], PAPER)
     ]
     return as_frame(planned, store.find_all(config for _, _, config in planned))
+
+
+def by_method(published: Sequence[Curve]) -> dict[str, Curve]:
+    return {name: c for name, title in PUBLISHED.items() for c in published if c.title == title}
 
 
 def pairs(final: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,9 @@ from scipy import stats
 from pmae_experiments import front, scaling
 from pmae_experiments.chapters import Notebook
 from pmae_experiments.forest import forest
+from pmae_experiments.notebook import project_data
 from pmae_experiments.plots.scaling import lead_along_runs
+from pmae_experiments.published import Published
 from pmae_experiments.scaling import CLAIMS, MAIN
 from pmae_experiments.tables import scaling as tables
 from pmae_experiments.verdicts import FAILS, HOLDS, UNDECIDED
@@ -58,6 +60,23 @@ def test_a_run_without_the_other_methods_is_named(final):
     assert tables.unpaired(final[:0]) == ""
 
 
+def test_the_table_of_leads_takes_other_probes(final):
+    final.loc[final.method == "PMAE", "knn"] = 53.0
+    head, row = tables.lead_table(final, ["large", "half run"], scaling.NONLINEAR)
+    assert head[1:] == ["MLP\n[CLS]", "k-NN\n[CLS]"]
+    assert row[1:] == ["+5.0\n60.0 against 55.0", "-2.0\n53.0 against 55.0"]
+
+
+def test_the_largest_comparison_stands_beside_the_published_one(final):
+    final.loc[final.method == "MAE", "sgd_cls"] = 58.0
+    curves = Published(project_data("")).cifar_curves()
+    said = tables.beside_the_published(final, curves)
+    assert "PMAE has 60.0 against 58.0 for MAE at large (1 seed)" in said
+    assert "are 59.0 against 50.7, after 800 epochs" in said
+    assert tables.beside_the_published(final, []) == ""
+    assert tables.beside_the_published(final[:0], curves) == ""
+
+
 def test_a_change_is_paired_by_seed(final):
     leads = {title: np.subtract(*SCORES[title][1:]) for title in ("medium", "small")}
     found = scaling.change(final, ("small", MAIN), ("medium", MAIN))
@@ -85,16 +104,19 @@ def test_the_answer_says_where_the_curves_cross(final):
     steps = {"Size": (("small", MAIN), ("medium", MAIN))}
     said = " ".join(tables.answer(final, final, steps))
     assert "both poolings, the curves cross between small and medium." in said
-    assert "“Size” (+8.8)" in said
+    assert "“Size” (+8.8)" in said and "may be chance" in said
+    with_seeds = final[final.comparison != "large"]
+    assert "may be chance" not in " ".join(tables.answer(with_seeds, with_seeds, steps))
     final.loc[final.method == "PMAE", "sgd_cls"] = 0
     said = " ".join(tables.answer(final, final, steps))
     assert "By SGD on [CLS], MAE is ahead throughout, and the curves do not cross." in said
 
 
-def test_the_front_page_gives_the_largest_lead_by_both_poolings(final):
+def test_the_front_page_gives_the_two_largest_leads_by_both_poolings(final):
     final.loc[final.method == "PMAE", "logistic_mean"] = 53.5
-    (said,) = front.at_the_largest(final)
-    assert "(large; 1 seed), its lead is +5.0 by [CLS] and −1.5 by the mean" in said
+    medium, large = front.at_the_largest(final)
+    assert medium.startswith("At medium of cifar10 (3 seeds), its lead is +2.1 by [CLS]")
+    assert "(1 seed), its lead is +5.0 by [CLS] and −1.5 by the mean" in large
     assert front.at_the_largest(final[final.comparison == "half run"]) == []
 
 

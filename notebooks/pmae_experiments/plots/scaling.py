@@ -12,20 +12,15 @@ from matplotlib.ticker import EngFormatter, LogLocator
 
 from pmae.results.plots.style import BLUE, ORANGE, PALETTE, PANEL_WIDTH, short, styled
 from pmae_experiments.published import Curve
-from pmae_experiments.scaling import MAIN, PROBES, comparisons, pairs
+from pmae_experiments.scaling import MAIN, PROBES, by_method, comparisons, pairs
 
 LOOKS = {"PMAE": (BLUE, "o"), "MAE": (ORANGE, "s")}
-PUBLISHED = {"PMAE": "PMAE, component target", "MAE": "MAE, best ratio"}
 MARKERS = "v^PX*<>"  # of the comparisons
 HOLLOW: dict[str, Any] = {"ls": ":", "mfc": "white", "ms": 5}  # of what is published
 
 
-def _by_method(published: Sequence[Curve]) -> dict[str, Curve]:
-    return {name: c for name, title in PUBLISHED.items() for c in published if c.title == title}
-
-
 def _published_lead(axes: Axes, published: Sequence[Curve], label: str | None = None) -> None:
-    if curves := _by_method(published):
+    if curves := by_method(published):
         leads = np.subtract(curves["PMAE"].accuracies, curves["MAE"].accuracies)
         axes.plot(curves["PMAE"].flops, leads, color="black", marker="D", label=label, **HOLLOW)
 
@@ -43,7 +38,7 @@ def _leads(axes: Axes, scales: pd.DataFrame, probe: str, colour: Any) -> None:
 def against_arithmetic(scales: pd.DataFrame, probe: str, published: Sequence[Curve]) -> Figure:
     figure = Figure(figsize=(PANEL_WIDTH, 5))
     above, below = figure.subplots(2, sharex=True, height_ratios=[3, 2])
-    curves = _by_method(published)
+    curves = by_method(published)
     for method, (colour, marker) in LOOKS.items():
         runs = scales[scales.method == method].groupby("comparison")[["flops", probe]].mean()
         above.plot(runs.flops, runs[probe], marker, color=colour, ms=5, label=method)

@@ -9,6 +9,7 @@ from pmae.errors import plural
 from pmae_experiments import scaling
 from pmae_experiments.claims import BASELINE_NAMES
 from pmae_experiments.findings import listed
+from pmae_experiments.published import EPOCHS, Curve
 from pmae_experiments.scaling import CLAIMS, MAIN, PROBES, comparisons, deciding
 from pmae_experiments.summaries import over_seeds
 from pmae_experiments.tables.claims import both_sides
@@ -22,10 +23,12 @@ def _baselines(runs: pd.DataFrame) -> str:
     return ", ".join(f"{t.lower()} {runs[name].mean():.1f}" for name, t in BASELINE_NAMES.items())
 
 
-def lead_table(final: pd.DataFrame, titles: Sequence[str]) -> Rows:
+def lead_table(
+    final: pd.DataFrame, titles: Sequence[str], probes: Mapping[str, str] = PROBES
+) -> Rows:
     """Each lead, above PMAE's score and MAE's."""
-    by_probe, both = [comparisons(final, probe) for probe in PROBES], scaling.pairs(final)
-    rows = [["PMAE's lead", *(name.replace(", ", "\n") for name in PROBES.values())]]
+    by_probe, both = [comparisons(final, probe) for probe in probes], scaling.pairs(final)
+    rows = [["PMAE's lead", *(name.replace(", ", "\n") for name in probes.values())]]
     for title in (title for title in titles if title in by_probe[0]):
         found = [of_probe[title] for of_probe in by_probe]
         note = f"{plural(found[0].seeds, 'seed')}; {_baselines(both[both.comparison == title])}"
@@ -54,6 +57,20 @@ def unpaired(scales: pd.DataFrame) -> str:
     return (
         "A run gives no lead until the other method has the same run. The figures show these "
         f"alone, here with the logistic probe's score on [CLS]: {'; '.join(named)}."
+    )
+
+
+def beside_the_published(scales: pd.DataFrame, published: Sequence[Curve]) -> str:
+    """Both methods in our largest comparison and at the end of the paper's, by the same probe."""
+    found, curves = comparisons(scales, "sgd_cls"), scaling.by_method(published)
+    if not (found and curves):
+        return ""
+    title, ours = [*found.items()][-1]
+    pmae, mae = (curves[method].accuracies[-1] for method in ("PMAE", "MAE"))
+    return (
+        f"By the paper's SGD probe on [CLS], PMAE has {both_sides(ours)} for MAE at {title} "
+        f"({plural(ours.seeds, 'seed')}). The published figures are {pmae:.1f} against {mae:.1f}, "
+        f"after {EPOCHS} epochs, with another optimiser and decoder, and a probe fitted on crops."
     )
 
 
@@ -110,6 +127,8 @@ def answer(scales: pd.DataFrame, final: pd.DataFrame, steps: Mapping[str, Step])
     leads = "; ".join(f"{comparison} at {title}" for title, comparison in found.items())
     sentences = [f"By the logistic probe on [CLS], PMAE's lead in points is {leads}."]
     sentences += _crossings(scales)
+    if any(comparison.seeds < FEWEST_SEEDS for comparison in found.values()):
+        sentences.append("Without an interval, the sign of a small lead may be chance.")
     moved = {t: c for t, step in steps.items() if (c := scaling.change(final, *step))}
     largest = sorted(moved, key=lambda title: -abs(moved[title].lead))[:3]
     if largest:
