@@ -55,8 +55,9 @@ def unpaired(scales: pd.DataFrame) -> str:
     if not named:
         return ""
     return (
-        "A run gives no lead until the other method has the same run. The figures show these "
-        f"alone, here with the logistic probe's score on [CLS]: {'; '.join(named)}."
+        "A run gives no lead until the other method has the same run. These count in the figures' "
+        "accuracies but in no lead, and are given here with the logistic probe's score on [CLS]: "
+        f"{'; '.join(named)}."
     )
 
 
