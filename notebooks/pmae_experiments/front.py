@@ -22,14 +22,37 @@ def _arm(results: Results, method: tuple[str, str, str]) -> Arm:
 
 
 def at_the_largest(scales: pd.DataFrame) -> list[str]:
-    """A sentence on each of the two largest comparisons, by both poolings, which can disagree."""
+    """A sentence on the comparison that gives the verdict, and on each of the two largest.
+
+    Each has both poolings, which can disagree.
+    """
     by_cls, by_mean = (scaling.comparisons(scales, p) for p in (scaling.MAIN, "logistic_mean"))
+    decided = scaling.deciding(scales, scaling.CLAIMS[0])
+    titles = dict.fromkeys(([decided[0]] if decided else []) + [*by_cls][-2:])
     return [
-        f"At {title} of cifar10 ({plural(found.seeds, 'seed')}), its lead is "
-        f"{findings.signed(found.lead)} by [CLS] and {findings.signed(by_mean[title].lead)} by "
-        "the mean of the tokens."
-        for title, found in [*by_cls.items()][-2:]
+        f"At {title} of cifar10 ({plural(by_cls[title].seeds, 'seed')}), its lead is "
+        f"{findings.signed(by_cls[title].lead)} by [CLS] and "
+        f"{findings.signed(by_mean[title].lead)} by the mean of the tokens."
+        for title in titles
     ]
+
+
+def _outcome(verdicts: set[str]) -> str:
+    if HOLDS in verdicts:
+        return "held" if len(verdicts) == 1 else "held on some data"
+    return "did not hold" if FAILS in verdicts else "is undecided"
+
+
+def headline(small: set[str], scales: pd.DataFrame) -> str:
+    """The verdict at the largest scale that has one, then the `small` encoder's."""
+    claim = "the claim that hiding components beats hiding patches"
+    if not (decided := scaling.deciding(scales, scaling.CLAIMS[0])):
+        return f"With a small encoder, {claim} {_outcome(small)}."
+    title, found = decided
+    return (
+        f"At our largest scale with {found.seeds} seeds ({title}), {claim} "
+        f"{_outcome({found.verdict})}. With a smaller encoder, it {_outcome(small)}."
+    )
 
 
 def main_claim(main: Results, scales: pd.DataFrame) -> tuple[str, list[str]]:
@@ -38,26 +61,18 @@ def main_claim(main: Results, scales: pd.DataFrame) -> tuple[str, list[str]]:
         c for c in main.claims if (c.higher.arm.published, c.lower.arm.published) == (PIXELS, MAE)
     )
     verdicts = {found.verdict for found in claim.counted(main.studies, main.published).values()}
-    outcome = "held" if verdicts == {HOLDS} else "held on some data" if HOLDS in verdicts else None
-    outcome = outcome or ("did not hold" if FAILS in verdicts else "is undecided")
-    headline = f"At our scale, the claim that hiding components beats hiding patches {outcome}."
     config = main.studies[0].first["config"]
     epochs = sorted({study.first["config"]["epochs"] for study in main.studies})
-    sentences = [
-        f"We trained {plural(config['depth'], 'layer')} of width {config['width']} for "
-        f"{' or '.join(map(str, epochs))} epochs, where the paper trains 12 of 192 for {EPOCHS}.",
+    return headline(verdicts, scales), [
+        f"That encoder has {plural(config['depth'], 'layer')} of width {config['width']} and "
+        f"trains for {' or '.join(map(str, epochs))} epochs, where the paper's has 12 of 192 and "
+        f"trains for {EPOCHS}.",
         findings.lead(main, "By linear probe, PMAE", claim.higher, "MAE", claim.lower),
         findings.lead(
             main, "With the component target, PMAE", _arm(main, COMPONENTS), "MAE", claim.lower
         ),
+        *at_the_largest(scales),
     ]
-    if decided := scaling.deciding(scales, scaling.CLAIMS[0]):
-        title, found = decided
-        headline += (
-            f" At our largest with {found.seeds} seeds ({title}), the verdict on the component "
-            f"target is “{found.verdict}”."
-        )
-    return headline, [*sentences, *at_the_largest(scales)]
 
 
 def with_chapters_runs(main: Results, scales: pd.DataFrame) -> tuple[Study, pd.DataFrame]:

@@ -120,6 +120,20 @@ def test_the_front_page_gives_the_two_largest_leads_by_both_poolings(final):
     assert front.at_the_largest(final[final.comparison == "half run"]) == []
 
 
+def test_the_front_page_gives_the_lead_behind_its_verdict_though_two_are_larger(final):
+    largest = final[final.comparison == "large"].assign(comparison="largest", flops=1e17)
+    said = front.at_the_largest(pd.concat([final, largest]))
+    assert [sentence.split()[1] for sentence in said] == ["medium", "large", "largest"]
+
+
+def test_the_headline_leads_with_the_largest_scale_that_has_a_verdict(final):
+    larger, small = front.headline({FAILS, UNDECIDED}, final).split(". ")
+    assert "3 seeds (medium)" in larger and larger.endswith("patches held")
+    assert small.endswith("it did not hold.")
+    alone = front.headline({HOLDS, FAILS}, final[final.comparison == "large"])
+    assert alone.startswith("With a small encoder") and alone.endswith("held on some data.")
+
+
 def test_the_lead_along_a_run(final):
     lines = {line.get_label(): line for line in lead_along_runs(final).axes[0].lines}
     np.testing.assert_allclose(lines["large"].get_xydata(), [[50, 2.5], [100, 5]])
