@@ -151,8 +151,8 @@ seeds |= dict.fromkeys([PAPER, *OF_PMAE, *OF_BOTH], 1)
 show(table(tables.lead_table(final, list(seeds))), paragraph(tables.still_to_run(final, seeds)))
 
 # %% [markdown]
-# A lead has a paired 95% interval once it has three seeds. With fewer there is none: in
-# [the main chapter](main_results.ipynb), a method's seeds differ by a point or two.
+# A lead has a paired 95% interval once it has three seeds. With fewer there is none. A ± is the
+# deviation over seeds, and shows how far one seed can mislead.
 #
 # The paper also scores by an MLP and by k-NN. The baselines are still those of the logistic probe.
 
