@@ -143,3 +143,17 @@ def test_the_chapter_runs_with_no_record(tmp_path, kernel):
     given = TINY | {"dataset": "scenes"}
     page = kernel.execute(Notebook("scaling").path, tmp_path / "page.ipynb", given)
     assert "the question is open" in str(page.cells[-1].outputs)
+
+
+@pytest.mark.parametrize(
+    ("leads", "said"),
+    [
+        ((-2, -1, 0.04), "MAE is ahead except at c, where the curves meet"),
+        ((2, -0.04, 1), "PMAE is ahead except at b, where the curves meet"),
+        ((-2, 0.04, 1), "the curves cross between a and c"),
+        ((-2, -1, 0.06), "the curves cross between b and c"),
+        ((0, 0.04, -0.04), "the two are level throughout"),
+    ],
+)
+def test_a_lead_printed_as_zero_is_no_crossing(leads, said):
+    assert tables.crossing(dict(zip("abc", leads, strict=True))) == said

@@ -102,17 +102,24 @@ def verdicts_table(scales: pd.DataFrame) -> Rows:
     return rows
 
 
+def crossing(leads: Mapping[str, float]) -> str:
+    """Where PMAE's lead changes sign. One that is printed as 0.0 has no sign."""
+    ahead = {title: lead > 0 for title, lead in leads.items() if round(lead, 1)}
+    level = [title for title in leads if title not in ahead]
+    if between := [f"between {a} and {b}" for a, b in pairwise(ahead) if ahead[a] != ahead[b]]:
+        return f"the curves cross {', and '.join(between)}"
+    if not ahead:
+        return "the two are level throughout"
+    leader = "PMAE" if all(ahead.values()) else "MAE"
+    if level:
+        return f"{leader} is ahead except at {listed(level)}, where the curves meet"
+    return f"{leader} is ahead throughout, and the curves do not cross"
+
+
 def _crossings(scales: pd.DataFrame) -> list[str]:
     probes: dict[str, list[str]] = {}
     for probe, name in PROBES.items():
-        ahead = {title: found.lead > 0 for title, found in comparisons(scales, probe).items()}
-        between = [f"between {a} and {b}" for a, b in pairwise(ahead) if ahead[a] != ahead[b]]
-        leader = "PMAE" if all(ahead.values()) else "MAE"
-        outcome = (
-            f"the curves cross {', and '.join(between)}"
-            if between
-            else f"{leader} is ahead throughout, and the curves do not cross"
-        )
+        outcome = crossing({t: found.lead for t, found in comparisons(scales, probe).items()})
         spoken = name.replace(", ", " on ").replace("mean", "the mean")
         probes.setdefault(outcome, []).append(spoken.replace("Logistic", "logistic regression"))
     if len(probes) == 1:
