@@ -62,9 +62,10 @@ def test_a_run_without_the_other_methods_is_named(final):
 
 def test_the_table_of_leads_takes_other_probes(final):
     final.loc[final.method == "PMAE", "knn"] = 53.0
-    head, row = tables.lead_table(final, ["large", "half run"], scaling.NONLINEAR)
+    head, heading, row = tables.lead_table(final, ["large", "half run"], scaling.NONLINEAR)
     assert head[1:] == ["MLP\n[CLS]", "k-NN\n[CLS]"]
-    assert row[1:] == ["+5.0\n60.0 against 55.0", "-2.0\n53.0 against 55.0"]
+    assert heading == ["large\nuntrained encoder 60.0, pixels 60.0, edge map 60.0"]
+    assert row == ["1 seed", "+5.0\n60.0 against 55.0", "-2.0\n53.0 against 55.0"]
 
 
 def test_the_largest_comparison_stands_beside_the_published_one(final):

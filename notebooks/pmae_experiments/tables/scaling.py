@@ -26,13 +26,13 @@ def _baselines(runs: pd.DataFrame) -> str:
 def lead_table(
     final: pd.DataFrame, titles: Sequence[str], probes: Mapping[str, str] = PROBES
 ) -> Rows:
-    """Each lead, above PMAE's score and MAE's."""
+    """Each lead, above PMAE's score and MAE's, under a heading that has the baselines."""
     by_probe, both = [comparisons(final, probe) for probe in probes], scaling.pairs(final)
     rows = [["PMAE's lead", *(name.replace(", ", "\n") for name in probes.values())]]
     for title in (title for title in titles if title in by_probe[0]):
         found = [of_probe[title] for of_probe in by_probe]
-        note = f"{plural(found[0].seeds, 'seed')}; {_baselines(both[both.comparison == title])}"
-        rows.append([f"{title}\n{note}", *(f"{c}\n{both_sides(c)}" for c in found)])
+        rows.append([f"{title}\n{_baselines(both[both.comparison == title])}"])
+        rows.append([plural(found[0].seeds, "seed"), *(f"{c}\n{both_sides(c)}" for c in found)])
     return rows
 
 
