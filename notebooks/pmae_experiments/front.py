@@ -21,7 +21,7 @@ def _arm(results: Results, method: tuple[str, str, str]) -> Arm:
     return next(arm for arm in results.experiment.arms if arm.published == method)
 
 
-def at_the_largest(scales: pd.DataFrame) -> list[str]:
+def at_the_largest(scales: pd.DataFrame, whose: str = "its lead") -> list[str]:
     """A sentence on the comparison that gives the verdict, and on each of the two largest.
 
     Each has both poolings, which can disagree.
@@ -30,7 +30,7 @@ def at_the_largest(scales: pd.DataFrame) -> list[str]:
     decided = scaling.deciding(scales, scaling.CLAIMS[0])
     titles = dict.fromkeys(([decided[0]] if decided else []) + [*by_cls][-2:])
     return [
-        f"At {title} of cifar10 ({plural(by_cls[title].seeds, 'seed')}), its lead is "
+        f"At {title} of cifar10 ({plural(by_cls[title].seeds, 'seed')}), {whose} is "
         f"{findings.signed(by_cls[title].lead)} by [CLS] and "
         f"{findings.signed(by_mean[title].lead)} by the mean of the tokens."
         for title in titles
@@ -50,8 +50,9 @@ def headline(small: set[str], scales: pd.DataFrame) -> str:
         return f"With a small encoder, {claim} {_outcome(small)}."
     title, found = decided
     return (
-        f"At our largest scale with {found.seeds} seeds ({title}), {claim} "
-        f"{_outcome({found.verdict})}. With a smaller encoder, it {_outcome(small)}."
+        f"At our largest scale with {found.seeds} seeds ({title}) and the component target, "
+        f"{claim} {_outcome({found.verdict})}. With a smaller encoder and the pixel target, it "
+        f"{_outcome(small)}."
     )
 
 

@@ -104,6 +104,16 @@ def by_method(published: Sequence[Curve]) -> dict[str, Curve]:
     return {name: c for name, title in PUBLISHED.items() for c in published if c.title == title}
 
 
+def with_the_pixel_target(store: Store) -> pd.DataFrame:
+    """PMAE's runs with the pixel target and MAE's beside them, under the title of their scale."""
+    planned = [
+        (f"{config.depth}×{config.width}, {config.epochs} epochs", method, config)
+        for title, method, config in Notebook("scaling").declare()["runs"]()
+        if title == "The pixel target"
+    ]
+    return as_frame(planned, store.find_all(config for _, _, config in planned))
+
+
 def pairs(final: pd.DataFrame) -> pd.DataFrame:
     """A row for each comparison and seed that both methods have, from the least arithmetic up.
 

@@ -7,6 +7,7 @@ from pmae.config import FinetuneConfig
 from pmae.results.records import read_record
 from pmae.results.summary import summary
 from pmae_experiments.diagnostics import Diagnostics
+from pmae_experiments.scaling import with_the_pixel_target
 from pmae_experiments.store import Source, Store
 
 RESULTS = Path(__file__).parents[2] / "data/results"
@@ -34,3 +35,8 @@ def test_no_committed_record_is_orphaned(tmp_path):
         scores = record["scores"]
         assert (f"{scores['linear']['val']:.1f}" if scores else "no labels") in summary(record)
     assert records and not orphans
+
+
+def test_the_front_page_finds_the_pixel_target_and_mae_at_one_scale(tmp_path):
+    runs = with_the_pixel_target(Store(RESULTS, tmp_path))
+    assert set(runs.method) == {"MAE", "PMAE"} and set(runs.comparison) == {"4×192, 30 epochs"}

@@ -127,6 +127,12 @@ def test_the_front_page_gives_the_lead_behind_its_verdict_though_two_are_larger(
     assert [sentence.split()[1] for sentence in said] == ["medium", "large", "largest"]
 
 
+def test_the_answer_gives_the_leads_that_are_of_no_scale(final):
+    said = tables.answer(final[final.comparison != "large"], final, {})
+    assert "In the plan's other comparisons, the lead is +5.0 in “large” (1 seed)." in said
+    assert "other comparisons" not in " ".join(tables.answer(final, final, {}))
+
+
 def test_the_headline_leads_with_the_largest_scale_that_has_a_verdict(final):
     larger, small = front.headline({FAILS, UNDECIDED}, final).split(". ")
     assert "3 seeds (medium)" in larger and larger.endswith("patches held")
