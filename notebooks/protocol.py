@@ -91,10 +91,12 @@ table(tables.arithmetic_table(everything))
 # %% tags=["remove-cell"]
 chapter, scales = experiments["main_results"][0], scaling.of_every_scale(store)
 headline, sentences = front.main_claim(chapter, scales)
+component_target = front.at_the_largest(scales, "the component target's lead")
 pixel_target = front.at_the_largest(scaling.with_the_pixel_target(store), "the pixel target's lead")
 standard = chapter.experiment.arms[0]
 new = findings.published_against_pixels(chapter, standard), findings.against_baselines(chapter)
-glue("claims_answer", paragraph(*sentences, *pixel_target, strong=headline))
+glue("claims_answer", paragraph(*component_target, *pixel_target, strong=headline))
+glue("claims_small", paragraph(*sentences))
 glue("claims_new", paragraph(*new))
 glue("claims_coverage", paragraph(tables.coverage(main)))
 glue("claims_forest", forest("Components", *every, scales=scales))

@@ -138,8 +138,8 @@ frame(sweep.reindex(columns=["masking", "ratio", "linear_val"]))
 # %% [markdown]
 # ## The lead
 #
-# Accuracy is on test, in percent. [Runs at the paper's own scale](paper_scale.ipynb) join these
-# once they have records.
+# Accuracy is on test, in percent. A comparison that names no scale has 4×192 and 30 epochs.
+# [Runs at the paper's own scale](paper_scale.ipynb) join these once they have records.
 
 # %%
 planned, PAPER = scaling.planned_runs(runs(), base.dataset), scaling.PAPER

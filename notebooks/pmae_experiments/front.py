@@ -51,13 +51,13 @@ def headline(small: set[str], scales: pd.DataFrame) -> str:
     title, found = decided
     return (
         f"At our largest scale with {found.seeds} seeds ({title}) and the component target, "
-        f"{claim} {_outcome({found.verdict})}. With a smaller encoder and the pixel target, it "
+        f"{claim} {_outcome({found.verdict})}. With a small encoder and the pixel target, it "
         f"{_outcome(small)}."
     )
 
 
 def main_claim(main: Results, scales: pd.DataFrame) -> tuple[str, list[str]]:
-    """A headline, and the scale and figures behind it."""
+    """A headline, and the small encoder's scale and figures."""
     claim = next(
         c for c in main.claims if (c.higher.arm.published, c.lower.arm.published) == (PIXELS, MAE)
     )
@@ -65,14 +65,13 @@ def main_claim(main: Results, scales: pd.DataFrame) -> tuple[str, list[str]]:
     config = main.studies[0].first["config"]
     epochs = sorted({study.first["config"]["epochs"] for study in main.studies})
     return headline(verdicts, scales), [
-        f"That encoder has {plural(config['depth'], 'layer')} of width {config['width']} and "
+        f"The small encoder has {plural(config['depth'], 'layer')} of width {config['width']} and "
         f"trains for {' or '.join(map(str, epochs))} epochs, where the paper's has 12 of 192 and "
         f"trains for {EPOCHS}.",
         findings.lead(main, "By linear probe, PMAE", claim.higher, "MAE", claim.lower),
         findings.lead(
             main, "With the component target, PMAE", _arm(main, COMPONENTS), "MAE", claim.lower
         ),
-        *at_the_largest(scales),
     ]
 
 
