@@ -133,6 +133,12 @@ def test_the_answer_gives_the_leads_that_are_of_no_scale(final):
     assert "other comparisons" not in " ".join(tables.answer(final, final, {}))
 
 
+def test_the_answer_shows_where_the_pooling_turns_a_lead_of_no_scale(final):
+    turned = final.assign(logistic_mean=100 - final[scaling.MAIN])
+    said = tables.answer(turned[turned.comparison != "large"], turned, {})
+    assert "By the mean of the tokens, it is -5.0 in “large”." in said
+
+
 def test_the_headline_leads_with_the_largest_scale_that_has_a_verdict(final):
     larger, small = front.headline({FAILS, UNDECIDED}, final).split(". ")
     assert "3 seeds (medium)" in larger and larger.endswith("patches held")

@@ -138,6 +138,9 @@ def answer(scales: pd.DataFrame, final: pd.DataFrame, steps: Mapping[str, Step])
     if others := {t: c for t, c in comparisons(final, MAIN).items() if t not in found}:
         named = [f"{c} in “{title}” ({plural(c.seeds, 'seed')})" for title, c in others.items()]
         sentences.append(f"In the plan's other comparisons, the lead is {listed(named)}.")
+        means = comparisons(final, "logistic_mean")
+        if named := [f"{means[title]} in “{title}”" for title in others if title in means]:
+            sentences.append(f"By the mean of the tokens, it is {listed(named)}.")
     if any(comparison.seeds < FEWEST_SEEDS for comparison in found.values()):
         sentences.append("Without an interval, the sign of a small lead may be chance.")
     moved = {t: c for t, step in steps.items() if (c := scaling.change(final, *step))}
