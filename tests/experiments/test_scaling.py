@@ -127,16 +127,11 @@ def test_the_front_page_gives_the_lead_behind_its_verdict_though_two_are_larger(
     assert [sentence.split()[1] for sentence in said] == ["medium", "large", "largest"]
 
 
-def test_the_answer_gives_the_leads_that_are_of_no_scale(final):
-    said = tables.answer(final[final.comparison != "large"], final, {})
-    assert "In the plan's other comparisons, the lead is +5.0 in “large” (1 seed)." in said
-    assert "other comparisons" not in " ".join(tables.answer(final, final, {}))
-
-
-def test_the_answer_shows_where_the_pooling_turns_a_lead_of_no_scale(final):
+def test_the_answer_gives_the_leads_that_are_of_no_scale_by_both_poolings(final):
     turned = final.assign(logistic_mean=100 - final[scaling.MAIN])
-    said = tables.answer(turned[turned.comparison != "large"], turned, {})
-    assert "By the mean of the tokens, it is -5.0 in “large”." in said
+    said = " ".join(tables.answer(turned[turned.comparison != "large"], turned, {}))
+    assert "by [CLS] and by the mean of the tokens are +5.0 and -5.0 in “large” (1 seed)." in said
+    assert "other comparisons" not in " ".join(tables.answer(final, final, {}))
 
 
 def test_the_headline_leads_with_the_largest_scale_that_has_a_verdict(final):

@@ -127,6 +127,16 @@ def _crossings(scales: pd.DataFrame) -> list[str]:
     return [f"By {listed(names)}, {outcome}." for outcome, names in probes.items()]
 
 
+def _others(others: pd.DataFrame) -> list[str]:
+    means = comparisons(others, "logistic_mean")
+    named = [
+        f"{found} and {means.get(title, 'unscored')} in “{title}” ({plural(found.seeds, 'seed')})"
+        for title, found in comparisons(others, MAIN).items()
+    ]
+    opening = "In the plan's other comparisons, the leads by [CLS] and by the mean of the tokens"
+    return [f"{opening} are {'; '.join(named)}."] if named else []
+
+
 def answer(scales: pd.DataFrame, final: pd.DataFrame, steps: Mapping[str, Step]) -> list[str]:
     """Sentences on where the lead stands, on what moves it, and on the verdict."""
     found = comparisons(scales, MAIN)
@@ -135,12 +145,7 @@ def answer(scales: pd.DataFrame, final: pd.DataFrame, steps: Mapping[str, Step])
     leads = "; ".join(f"{comparison} at {title}" for title, comparison in found.items())
     sentences = [f"By the logistic probe on [CLS], PMAE's lead in points is {leads}."]
     sentences += _crossings(scales)
-    if others := {t: c for t, c in comparisons(final, MAIN).items() if t not in found}:
-        named = [f"{c} in “{title}” ({plural(c.seeds, 'seed')})" for title, c in others.items()]
-        sentences.append(f"In the plan's other comparisons, the lead is {listed(named)}.")
-        means = comparisons(final, "logistic_mean")
-        if named := [f"{means[title]} in “{title}”" for title in others if title in means]:
-            sentences.append(f"By the mean of the tokens, it is {listed(named)}.")
+    sentences += _others(final[~final.comparison.isin(list(found))])
     if any(comparison.seeds < FEWEST_SEEDS for comparison in found.values()):
         sentences.append("Without an interval, the sign of a small lead may be chance.")
     moved = {t: c for t, step in steps.items() if (c := scaling.change(final, *step))}
