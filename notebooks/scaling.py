@@ -186,6 +186,10 @@ panel(plots.lead_along_runs(scales), "PMAE's lead on validation along each compa
 # Each row changes one thing, starting from the logistic probe on [CLS] at 4×192 and 30 epochs
 # unless it says otherwise. It uses the seeds that both leads have. With one seed, a change of a few
 # points may be chance.
+#
+# The decoder and the optimiser change for both methods, and the last four rows for PMAE alone. All
+# keep the ratios chosen above. The paper's AdamW takes the place of Muon, with the paper's warm-up,
+# no clipping, and a peak rate of 1.5e-4 that was set for 800 epochs and is not tuned for 30.
 
 # %%
 usual = "4×192, 30 epochs", scaling.MAIN
@@ -196,9 +200,10 @@ steps = {
     "Length, from 30 epochs to 90": (usual, ("4×192, 90 epochs", scaling.MAIN)),
     "Pooling, from [CLS] to the mean": (usual, (usual[0], "logistic_mean")),
     "The probe, from logistic to SGD": (usual, (usual[0], "sgd_cls")),
-    **{title: (usual, (title, scaling.MAIN)) for title in OF_BOTH | OF_PMAE},
+    **{title: (usual, (title, scaling.MAIN)) for title in OF_BOTH},
 }
-table(tables.changes_table(final, steps))
+arms = {title: (usual, (title, scaling.MAIN)) for title in OF_PMAE}
+table(tables.changes_table(final, steps | arms))
 
 # %% [markdown]
 # ## Verdicts
@@ -215,4 +220,5 @@ table(tables.verdicts_table(scales))
 # ## Answer
 
 # %%
-answer(*tables.answer(scales, final, steps), tables.beside_the_published(scales, published))
+beside = tables.beside_the_published(scales, published)
+answer.in_paragraphs(*tables.answer(scales, final, steps), beside)

@@ -78,7 +78,7 @@ def paragraph(*sentences: str, strong: str = "") -> Text:
 
 
 class Answer:
-    """A chapter's first paragraph, which its last cell fills in and repeats."""
+    """A chapter's opening, which its last cell fills in and repeats."""
 
     def __init__(self) -> None:
         waiting = paragraph("The answer appears here when the last cell has run.")
@@ -86,7 +86,11 @@ class Answer:
         self._place = display(waiting, display_id=True) if display else None
 
     def __call__(self, *sentences: str) -> None:
-        text = paragraph(" ".join(filter(None, sentences)) or "These data cannot answer that.")
+        self.in_paragraphs(" ".join(filter(None, sentences)) or "These data cannot answer that.")
+
+    def in_paragraphs(self, *texts: str) -> None:
+        parts = [paragraph(text) for text in texts if text]
+        text = Text("".join(part.data for part in parts), "\n\n".join(part.plain for part in parts))
         if self._place:
             self._place.update(text)
         show(text)

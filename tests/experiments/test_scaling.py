@@ -1,5 +1,7 @@
 """The leads, changes and verdicts of the chapter on scale, on runs whose scores are made up."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,12 +107,31 @@ def test_the_answer_says_where_the_curves_cross(final):
     steps = {"Size": (("small", MAIN), ("medium", MAIN))}
     said = " ".join(tables.answer(final, final, steps))
     assert "both poolings, the curves cross between small and medium." in said
-    assert "“Size” (+8.8)" in said and "may be chance" in said
+    assert "“Size” by +8.8 (" in said and "may be chance" in said
     with_seeds = final[final.comparison != "large"]
     assert "may be chance" not in " ".join(tables.answer(with_seeds, with_seeds, steps))
     final.loc[final.method == "PMAE", "sgd_cls"] = 0
     said = " ".join(tables.answer(final, final, steps))
     assert "By SGD on [CLS], MAE is ahead throughout, and the curves do not cross." in said
+
+
+def test_the_answer_opens_with_the_verdict_and_names_every_change_by_its_size(final):
+    medium = ("medium", MAIN)
+    steps = {
+        "Pooling": (medium, ("medium", "logistic_mean")),
+        "Length": (medium, ("large", MAIN)),
+        "Decoder": (medium, ("half run", MAIN)),
+        "Optimiser": (("large", MAIN), ("small", MAIN)),
+        "Size": (("small", MAIN), medium),
+    }
+    verdict, _, moves = tables.answer(final, final, steps)
+    assert "3 seeds is medium" in verdict and f"“{HOLDS}”" in verdict
+    assert re.findall(r"“(\w+)” by ([-+][\d.]*\d)", moves) == [
+        ("Optimiser", "-12.0"),
+        ("Size", "+8.8"),
+        ("Length", "+3.0"),
+        ("Pooling", "+0.0"),
+    ]
 
 
 def test_the_front_page_gives_the_two_largest_leads_by_both_poolings(final):

@@ -127,37 +127,41 @@ def _crossings(scales: pd.DataFrame) -> list[str]:
     return [f"By {listed(names)}, {outcome}." for outcome, names in probes.items()]
 
 
-def _others(others: pd.DataFrame) -> list[str]:
+def _verdict(scales: pd.DataFrame) -> str:
+    if not (decided := deciding(scales, CLAIMS[0])):
+        return f"No scale has {FEWEST_SEEDS} seeds yet, so there is no verdict."
+    return (
+        f"The largest scale with {FEWEST_SEEDS} seeds is {decided[0]}. The verdict there on the "
+        f"claim that PMAE's component target beats MAE is “{decided[1].verdict}”."
+    )
+
+
+def _moves(final: pd.DataFrame, steps: Mapping[str, Step]) -> str:
+    moved = {t: c for t, step in steps.items() if (c := scaling.change(final, *step))}
+    named = [f"“{t}” by {moved[t]}" for t in sorted(moved, key=lambda t: -abs(moved[t].lead))]
+    return f"These move the lead by [CLS], the largest first: {'; '.join(named)}." if named else ""
+
+
+def _others(others: pd.DataFrame) -> str:
     means = comparisons(others, "logistic_mean")
     named = [
-        f"{found} and {means.get(title, 'unscored')} in “{title}” ({plural(found.seeds, 'seed')})"
+        f"{found} and {means[title]} in “{title}” ({plural(found.seeds, 'seed')})"
         for title, found in comparisons(others, MAIN).items()
     ]
     opening = "In the plan's other comparisons, the leads by [CLS] and by the mean of the tokens"
-    return [f"{opening} are {'; '.join(named)}."] if named else []
+    return f"{opening} are {'; '.join(named)}." if named else ""
 
 
 def answer(scales: pd.DataFrame, final: pd.DataFrame, steps: Mapping[str, Step]) -> list[str]:
-    """Sentences on where the lead stands, on what moves it, and on the verdict."""
+    """Paragraphs on the verdict, on where the lead stands, and on what moves it."""
     found = comparisons(scales, MAIN)
     if not found:
         return ["No comparison of the plan has both of its runs yet, so the question is open."]
+    verdict = _verdict(scales)
+    if any(comparison.seeds < FEWEST_SEEDS for comparison in comparisons(final, MAIN).values()):
+        verdict += " Where a figure below has no interval, a few points either way may be chance."
     leads = "; ".join(f"{comparison} at {title}" for title, comparison in found.items())
-    sentences = [f"By the logistic probe on [CLS], PMAE's lead in points is {leads}."]
-    sentences += _crossings(scales)
-    sentences += _others(final[~final.comparison.isin(list(found))])
-    if any(comparison.seeds < FEWEST_SEEDS for comparison in found.values()):
-        sentences.append("Without an interval, the sign of a small lead may be chance.")
-    moved = {t: c for t, step in steps.items() if (c := scaling.change(final, *step))}
-    largest = sorted(moved, key=lambda title: -abs(moved[title].lead))[:3]
-    if largest:
-        named = [f"“{title}” ({moved[title].lead:+.1f})" for title in largest]
-        sentences.append(f"Of the changes that have run, these move it most: {listed(named)}.")
-    if decided := deciding(scales, CLAIMS[0]):
-        sentences.append(
-            f"The largest scale with {FEWEST_SEEDS} seeds is {decided[0]}. The verdict there on "
-            f"the claim that PMAE beats MAE is “{decided[1].verdict}”."
-        )
-    else:
-        sentences.append(f"None of these has {FEWEST_SEEDS} seeds yet, so there is no verdict.")
-    return sentences
+    stands = f"By the logistic probe on [CLS], PMAE's lead in points is {leads}."
+    others = _others(final[~final.comparison.isin(list(found))])
+    paragraphs = [verdict, " ".join([stands, *_crossings(scales)]), _moves(final, steps), others]
+    return list(filter(None, paragraphs))
