@@ -7,6 +7,7 @@ from pmae_experiments import findings, scaling
 from pmae_experiments.design import Arm
 from pmae_experiments.published import EPOCHS
 from pmae_experiments.results import Results
+from pmae_experiments.store import Store
 from pmae_experiments.study import Study
 from pmae_experiments.verdicts import FAILS, HOLDS
 
@@ -34,6 +35,19 @@ def at_the_largest(scales: pd.DataFrame, whose: str = "its lead") -> list[str]:
         f"{findings.signed(by_cls[title].lead)} by [CLS] and "
         f"{findings.signed(by_mean[title].lead)} by the mean of the tokens."
         for title in titles
+    ]
+
+
+def other_leads(store: Store) -> list[str]:
+    """Sentences on two of the paper's own choices, which the verdict's runs do not share."""
+    whose = {
+        "The paper's AdamW": "its lead with the paper's AdamW in place of our Muon",
+        "The pixel target": "the pixel target's lead with Muon",
+    }
+    return [
+        sentence
+        for title, lead in whose.items()
+        for sentence in at_the_largest(scaling.of_comparison(store, title), lead)
     ]
 
 

@@ -104,12 +104,12 @@ def by_method(published: Sequence[Curve]) -> dict[str, Curve]:
     return {name: c for name, title in PUBLISHED.items() for c in published if c.title == title}
 
 
-def with_the_pixel_target(store: Store) -> pd.DataFrame:
-    """PMAE's runs with the pixel target and MAE's beside them, under the title of their scale."""
+def of_comparison(store: Store, wanted: str) -> pd.DataFrame:
+    """Both methods' runs in one of the plan's comparisons, under the title of their scale."""
     planned = [
         (f"{config.depth}×{config.width}, {config.epochs} epochs", method, config)
         for title, method, config in Notebook("scaling").declare()["runs"]()
-        if title == "The pixel target"
+        if title == wanted
     ]
     return as_frame(planned, store.find_all(config for _, _, config in planned))
 

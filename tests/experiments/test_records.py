@@ -7,7 +7,7 @@ from pmae.config import FinetuneConfig
 from pmae.results.records import read_record
 from pmae.results.summary import summary
 from pmae_experiments.diagnostics import Diagnostics
-from pmae_experiments.scaling import with_the_pixel_target
+from pmae_experiments.front import other_leads
 from pmae_experiments.store import Source, Store
 
 RESULTS = Path(__file__).parents[2] / "data/results"
@@ -37,6 +37,8 @@ def test_no_committed_record_is_orphaned(tmp_path):
     assert records and not orphans
 
 
-def test_the_front_page_finds_the_pixel_target_and_mae_at_one_scale(tmp_path):
-    runs = with_the_pixel_target(Store(RESULTS, tmp_path))
-    assert set(runs.method) == {"MAE", "PMAE"} and set(runs.comparison) == {"4×192, 30 epochs"}
+def test_the_front_page_finds_the_leads_with_adamw_and_with_the_pixel_target(tmp_path):
+    adamw, pixels = other_leads(Store(RESULTS, tmp_path))
+    assert "AdamW" in adamw and "pixel target" in pixels
+    assert adamw.startswith("At 4×192, 30 epochs") and pixels.startswith("At 4×192, 30 epochs")
+    assert adamw.split(" is ")[1] != pixels.split(" is ")[1]

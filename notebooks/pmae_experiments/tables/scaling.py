@@ -139,7 +139,8 @@ def _verdict(scales: pd.DataFrame) -> str:
 def _moves(final: pd.DataFrame, steps: Mapping[str, Step]) -> str:
     moved = {t: c for t, step in steps.items() if (c := scaling.change(final, *step))}
     named = [f"“{t}” by {moved[t]}" for t in sorted(moved, key=lambda t: -abs(moved[t].lead))]
-    return f"These move the lead by [CLS], the largest first: {'; '.join(named)}." if named else ""
+    opening = "We estimate that these move the lead by [CLS], the largest first"
+    return f"{opening}: {'; '.join(named)}." if named else ""
 
 
 def _others(others: pd.DataFrame) -> str:
