@@ -8,6 +8,7 @@ from pmae.results.records import read_record
 from pmae.results.summary import summary
 from pmae_experiments.diagnostics import Diagnostics
 from pmae_experiments.front import other_leads
+from pmae_experiments.scaling import of_comparison
 from pmae_experiments.store import Source, Store
 
 RESULTS = Path(__file__).parents[2] / "data/results"
@@ -35,6 +36,11 @@ def test_no_committed_record_is_orphaned(tmp_path):
         scores = record["scores"]
         assert (f"{scores['linear']['val']:.1f}" if scores else "no labels") in summary(record)
     assert records and not orphans
+
+
+def test_the_front_page_finds_the_pixel_target_and_mae_at_one_scale(tmp_path):
+    runs = of_comparison(Store(RESULTS, tmp_path), "The pixel target")
+    assert set(runs.method) == {"MAE", "PMAE"} and set(runs.comparison) == {"4×192, 30 epochs"}
 
 
 def test_the_front_page_finds_the_leads_with_adamw_and_with_the_pixel_target(tmp_path):
