@@ -25,6 +25,12 @@ def say(*lines: str) -> None:
             tqdm.write(line, file=sys.stderr)
 
 
+def warn(line: str) -> None:
+    """What the user must know, however quiet they have asked pmae to be."""
+    if is_rank_zero():
+        tqdm.write(f"Warning: {line}", file=sys.stderr)
+
+
 def progress(what: str, total: int, unit: str, done: int = 0, lasting: bool = False) -> "tqdm[Any]":
     """A bar with the time left. Unless `lasting`, it shows only if the work takes a while."""
     return tqdm(

@@ -87,10 +87,14 @@ def meets(precision: str | None, asked: str) -> bool:
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    """A context that computes in `dtype`."""
+    """A context that computes in `dtype`, with the weights as they are now.
+
+    PyTorch keeps its cache of cast weights until the outermost autocast ends, even a disabled
+    one. So within any other, the cache would give every step the weights of the first.
+    """
     if dtype == torch.float32:
         return torch.autocast(device.type, enabled=False)
-    return torch.autocast(device.type, dtype)
+    return torch.autocast(device.type, dtype, cache_enabled=False)
 
 
 @contextmanager
@@ -99,7 +103,7 @@ def default_modes() -> Iterator[None]:
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
-        torch.autocast("cpu", enabled=False),
+        torch.autocast("cpu", enabled=False, cache_enabled=False),
         torch.autocast("cuda", enabled=False) if torch.is_autocast_enabled() else nullcontext(),
     ):
         yield

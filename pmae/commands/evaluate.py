@@ -36,7 +36,7 @@ def scored_record(run: Run, config: Config, data: ImageSet) -> tuple[Record, Sco
         read_snapshots(run, run.checkpoint.header["steps"], run.encoder()) if config.curve else []
     )
     scored = fit_and_score(run.encoder(), config, data, run.preprocessing, device, earlier)
-    return {
+    record = {
         "keys": result["keys"] | {"evaluation": evaluation_key(config, data.fingerprint)},
         "config": config.as_dict(),
         "data": data.describe(),
@@ -44,7 +44,8 @@ def scored_record(run: Run, config: Config, data: ImageSet) -> tuple[Record, Sco
         **scored.entries,
         **{name: result[name] for name in OF_TRAINING if name in result},
         "evaluation_environment": environment(device, torch.float32),
-    }, scored
+    }
+    return run.marked(record), scored
 
 
 def score_run(run: Run, config: Config, data: ImageSet) -> Record:

@@ -202,7 +202,7 @@ def write_timm_folder(
 def export(run: PathLike, out: PathLike, overwrite: bool = False) -> Path:
     """Write the folder that `timm.create_model("local-dir:OUT", pretrained=True)` loads."""
     run, folder = Run(run), Path(out).expanduser()
-    record, preprocessing = run.result, run.preprocessing
+    record, preprocessing = run.marked(run.result), run.preprocessing
     if reason := why_not_timm(preprocessing):
         raise PmaeError(
             f"Cannot export {run.folder}: {reason}.\n"

@@ -13,10 +13,11 @@ from pmae.checkpoint import Checkpoint, write_checkpoint
 from pmae.commands.evaluate import file_stem, labelled_data, scored_record
 from pmae.commands.export import FILES, why_not_timm, write_timm_folder
 from pmae.config import Config, FinetuneConfig
-from pmae.console import progress, say
+from pmae.console import progress, say, warn
 from pmae.data.batches import Batches, draw_boxes
 from pmae.data.preprocessing import Normaliser, Subset
 from pmae.device import autocast, compute_dtype, default_modes, meets, pick_device, precision_name
+from pmae.errors import PmaeError
 from pmae.model import TIMM_POOLING, Encoder, pool
 from pmae.optim import Update, schedule
 from pmae.outputs import CLASSIFIER, check
@@ -24,6 +25,7 @@ from pmae.randomness import Draws, Stream, seeded
 from pmae.results.predictions import write_classifiers
 from pmae.results.records import Record, evaluation_key, read_record, write_record
 from pmae.results.run import PathLike, Run, locked
+from pmae.results.stale import FAULT, MARK, finetuning_is_stale
 from pmae.scoring.classifier import Classifiers, Head
 from pmae.scoring.features import encode_splits, extract_features, labelled_samples
 from pmae.scoring.metrics import headline, score_entry
@@ -166,7 +168,8 @@ class FineTuner:
                     self.best.load_state_dict(self.model.state_dict())
                 self.traces["val"][epochs - 1] = score
                 bar.set_postfix(val=f"{score:.1f}", refresh=False)
-                header = {"step": step + 1, "precision": self.precision} | self.update.header()
+                header = {"step": step + 1, "precision": self.precision, MARK: False}
+                header |= self.update.header()
                 write_checkpoint(path, header, both, [self.optimiser], self.traces)
 
 
@@ -182,6 +185,16 @@ def _folder(usual: Path, precision: str) -> Path:
     if not found and checkpoint.exists():
         found = [Checkpoint.read(checkpoint).header.get("precision", precision)]
     return usual if not apart.exists() and all(meets(p, precision) for p in found) else apart
+
+
+def why_stale(folder: Path) -> str | None:
+    """What to tell the owner of the fine-tuning in `folder`, if it must be done again."""
+    entries = [read_record(path)["scores"]["finetune"] for path in folder.glob("result-*.json")]
+    if not entries and (folder / CHECKPOINT).exists():
+        entries = [Checkpoint.read(folder / CHECKPOINT).header]
+    if any(map(finetuning_is_stale, entries)):
+        return f"{folder} was fine-tuned {FAULT}. Train it again: delete that folder, and finetune."
+    return None
 
 
 @default_modes()
@@ -204,6 +217,10 @@ def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
     result = folder / f"result-{evaluation_key(config, data.fingerprint)}.json"
     with locked(folder):
         finished = result.exists() and read_record(result)["data"]["classes"] == list(data.classes)
+        if stale := why_stale(folder):
+            if not finished:
+                raise PmaeError(stale)
+            warn(stale)
         if finished and ((folder / CLASSIFIER).exists() or not (folder / CHECKPOINT).exists()):
             say(f"{result} is finished.")
             return read_record(result)
@@ -230,6 +247,7 @@ def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
             "val_by_epoch": curve.tolist(),
             "recipe": dataclasses.asdict(recipe),
             "precision": tuner.precision,
+            MARK: False,
         }
         if reason := why_not_timm(run.preprocessing):
             say(f"The classifier is not written as a timm model: {reason}.")

@@ -70,7 +70,9 @@ def plan(config: Config, download: bool = True) -> Plan:
     if config.tensorboard:
         check_tensorboard()
     earlier = open_start(config.init_from) if config.init_from else None
-    config = _inherit(config, earlier) if earlier else config
+    if earlier:
+        earlier.warn_if_stale()
+        config = _inherit(config, earlier)
     shape = earlier.preprocessing.shape if earlier else Shape(config.image_size, config.size_step)
 
     def check_size(images: int, channels: int, side: int) -> None:

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from pmae.checkpoint import Checkpoint
 from pmae.commands.evaluate import evaluate
-from pmae.commands.finetune import CHECKPOINT, POOLING
-from pmae.console import say
+from pmae.commands.finetune import CHECKPOINT, POOLING, why_stale
+from pmae.console import say, warn
 from pmae.data.preprocessing import Subset
 from pmae.device import default_modes, pick_device
 from pmae.errors import PmaeError, plural, some, unknown
@@ -112,6 +112,8 @@ def predict(
             public_features(about["compare"], about["compare_size"], data, sample.rows, device)
         )
     if classifier == "finetuned":
+        if stale := why_stale(found.parent):
+            warn(stale)
         parts.append(_finetuned_features(run, found.parent, sample, len(about["classes"])))
     predicted = stored.heads[classifier].predict(torch.cat(parts, dim=1), about["multilabel"])
     unfamiliar = stored.familiar.flags(appearance(frozen["mean"], sample)).numpy()

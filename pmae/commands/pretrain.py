@@ -20,6 +20,7 @@ from pmae.results.predictions import write_scored
 from pmae.results.records import environment, write_record
 from pmae.results.run import PathLike, Run, locked, read_snapshots
 from pmae.results.source import source_of
+from pmae.results.stale import FAULT, MARK
 from pmae.scoring.scores import fit_and_score
 from pmae.settings import parse_flag
 from pmae.training.loop import Clock, describe_training, train
@@ -47,6 +48,12 @@ def _check_same(run: Run, planned: Plan) -> None:
     if header["keys"] == planned.keys:
         if run.finished and not meets(run.precision, asked := planned.config.precision):
             raise PmaeError(f"{run.folder} was trained in {run.precision}, not {asked}.\n{remedy}")
+        if run.stale and header["step"] < header["steps"]:
+            raise PmaeError(
+                f"{run.folder} was begun {FAULT}, so it cannot be resumed.\n"
+                "Train it again: add --overwrite, or choose another folder."
+            )
+        run.warn_if_stale()
         return
     old, new = (
         c.of_role("training") | c.of_role("evaluation") for c in (run.config, planned.config)
@@ -63,7 +70,8 @@ def _check_same(run: Run, planned: Plan) -> None:
 def _interrupted(run: Run, planned: Plan) -> bool:
     """Whether `run` is an unfinished `planned`, which a command resumes even if it overwrites."""
     try:
-        return not run.finished and Run(run).checkpoint.header["keys"] == planned.keys
+        run = Run(run)  # the caller's must not remember a checkpoint that is then deleted
+        return not (run.finished or run.stale) and run.checkpoint.header["keys"] == planned.keys
     except PmaeError:
         return False
 
@@ -151,6 +159,7 @@ def _complete(run: Run, planned: Plan, start: Start, world: World) -> None:
         precision = run.precision or precision
     header = {
         "precision": precision,
+        MARK: run.stale,
         "source": source_of(config),
         "folder": str(run.folder.absolute()),
         "data": data.fingerprint,
@@ -170,6 +179,7 @@ def _complete(run: Run, planned: Plan, start: Start, world: World) -> None:
     record["objective"] = trainer.objective.describe(sample.held_out(MEASURED_IMAGES))
     machine = environment(sample.device, trainer.dtype)
     machine |= {"precision": precision, "processes": world.size}
+    record["checks"] |= {MARK: True} if header[MARK] else {}
     write_record(run.result_path, record | {"environment": machine}, run.folder)
 
 

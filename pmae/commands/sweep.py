@@ -99,6 +99,7 @@ def _finished(job: Job) -> bool:
     try:
         if not (run.finished and meets(run.precision, job.config.precision)):
             return False
+        run.warn_if_stale()
         here = job.config.replace(device="cpu", tensorboard=False)  # a login node has no GPU
         return run.result["keys"] == plan(here, download=False).keys
     except PmaeError:

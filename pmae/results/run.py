@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from pmae.checkpoint import Checkpoint, read_tensors, write_tensors
 from pmae.config import Config, names_of_role
-from pmae.console import say
+from pmae.console import say, warn
 from pmae.data import ImageSet, load_dataset
 from pmae.data.preprocessing import Preprocessing
 from pmae.errors import PmaeError
@@ -23,6 +23,7 @@ from pmae.model import Encoder, untrained_encoder
 from pmae.outputs import CLASSIFIER, LEDGER, remove, state
 from pmae.results.records import Record, read_record
 from pmae.results.source import find_source
+from pmae.results.stale import FAULT, MARK, pretraining_is_stale
 from pmae.results.summary import summary
 
 PathLike = str | os.PathLike[str]
@@ -92,6 +93,7 @@ class Run:
         self.snapshots_folder = self.folder / "snapshots"
         self.evaluations_folder = self.folder / "evaluations"
         self.finetune_folder = self.folder / "finetune"
+        self._warned = False
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -100,7 +102,7 @@ class Run:
         return f"Run({str(self.folder)!r})"
 
     def __str__(self) -> str:
-        return summary(self.result) if self.finished else repr(self)
+        return summary(self.marked(self.result)) if self.finished else repr(self)
 
     def places(self) -> list[tuple[Path, str]]:
         """Each file that a run writes, and its kind: the result first and the checkpoint last."""
@@ -185,8 +187,25 @@ class Run:
             return self.result["environment"]["precision"]
         return self.checkpoint.header.get("precision")
 
+    @property
+    def stale(self) -> bool:
+        return self.checkpoint_path.exists() and pretraining_is_stale(self.checkpoint.header)
+
+    def marked(self, record: Record) -> Record:
+        """A `record` of this run's encoder, with a mark for its warnings if the run is stale."""
+        return record | {"checks": record["checks"] | {MARK: True}} if self.stale else record
+
+    def warn_if_stale(self) -> None:
+        if self.stale and not self._warned:
+            warn(
+                f"{self.folder} was trained {FAULT}, so its encoder is poor. Train it again: add "
+                "--overwrite to its pretrain command."
+            )
+        self._warned = True
+
     def encoder(self) -> Encoder:
         """The trained encoder, on the CPU."""
+        self.warn_if_stale()
         encoder = untrained_encoder(self.config, self.preprocessing.channels)
         self.checkpoint.load_weights(encoder, "model.encoder.")
         return encoder.eval()
@@ -197,6 +216,7 @@ class Run:
         if fixed := [name for name in settings if name in names_of_role("training")]:
             raise PmaeError(f"{fixed[0]} was fixed by training. Valid here: {', '.join(allowed)}.")
         header = self.checkpoint.header
+        self.warn_if_stale()
 
         def is_own(source: dict[str, Any]) -> bool:
             if "labels" in settings:

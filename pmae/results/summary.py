@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pmae.errors import some
+from pmae.results.stale import FAULT, MARK, finetuning_is_stale
 from pmae.scoring import FEWEST_UNITS, IMBALANCE
 
 PROBES = {
@@ -162,6 +163,10 @@ def used(record: Record, split: str) -> int:
 
 def warnings(record: Record) -> list[str]:
     checks, found = record["checks"], []
+    if checks.get(MARK):
+        found.append(f"This encoder was pre-trained {FAULT}. Train it again.")
+    if finetuning_is_stale(record["scores"].get("finetune", {})):
+        found.append(f"This classifier was fine-tuned {FAULT}. Train it again.")
     if checks["collapsed"]:
         found.append(
             f"The features have collapsed (effective rank {checks['effective_rank']:.1f}, spread "
