@@ -15,6 +15,7 @@ parts:
       - file: notebooks/cropped_scoring
       - file: notebooks/scaling
       - file: notebooks/paper_scale
+      - file: notebooks/low_baseline
       - file: objects
       - file: notebooks/object_masking
       - file: notebooks/visual_prompting

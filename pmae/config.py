@@ -22,7 +22,7 @@ WIDE_POOLINGS = ("mean-max", "grid", "grid-edges")
 RANDOM_RATIOS = (0.1, 0.9)
 # The settings that a record or a checkpoint of the first release does not have.
 ADDED = {"split_column", "layout", "no_data", "mask_background", "group_column"}
-ADDED |= {"compare", "compare_size", "label_curve"}
+ADDED |= {"compare", "compare_size", "label_curve", "init", "decay_all"}
 DEFAULT_GRID = 8  # patches a side, where their size is unset
 
 
@@ -79,7 +79,9 @@ class Config:
     )
     limit: int | None = setting(None, "use at most this many images of each split", low=2)
     normalise: str = setting(
-        "channel", "one mean and deviation for each of these", choices=("channel", "pixel")
+        "channel",
+        "the mean and standard deviation: the data's by channel or by pixel, or ImageNet's",
+        choices=("channel", "pixel", "imagenet"),
     )
     crop_area: float = setting(0.2, "the smallest crop, as a share of the image", low=0.01, high=1)
     flip: bool = setting(True, "mirror half of the images")
@@ -169,6 +171,11 @@ class Config:
     decoder_width: int = setting(192, "the decoder's width", low=4, high=4096)
     decoder_depth: int = setting(8, "the decoder's layers", low=1, high=64)
     decoder_heads: int = setting(3, "the decoder's attention heads", low=1, high=64)
+    init: str = setting(
+        "xavier",
+        "how the matrices start; normal has a standard deviation of 0.02",
+        choices=("xavier", "normal"),
+    )
 
     epochs: int | None = setting(800, "passes over the training images", low=1, high=100_000)
     budget: int = setting(
@@ -184,6 +191,7 @@ class Config:
     )
     muon_lr: float = setting(3e-3, "Muon's peak rate", low=0, open_ends=True)
     weight_decay: float = setting(0.05, "decoupled weight decay", low=0)
+    decay_all: bool = setting(False, "decay the biases, norms and tokens as well as the matrices")
     warmup: float = setting(0.05, "the share of the run spent warming up", low=0, high=0.9)
     warmup_shape: str = setting("linear", "how the rate rises", choices=("linear", "exponential"))
     clip_grad: float | None = setting(None, "the largest gradient norm", low=0, open_ends=True)

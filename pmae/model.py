@@ -5,6 +5,8 @@ P = patch_size² · C values in a patch.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +20,10 @@ from pmae.randomness import Stream, seeded
 
 GRID = 3  # cells a side, for the pooling `grid`
 TIMM_POOLING = {"cls": "token", "mean": "avg"}
+INITS: dict[str, Callable[[Tensor], Tensor]] = {
+    "xavier": nn.init.xavier_uniform_,
+    "normal": partial(nn.init.normal_, std=0.02),
+}
 
 
 def patchify(images: Tensor, patch_size: int) -> Tensor:
@@ -63,12 +69,13 @@ def encoder_arguments(config: Config, channels: int) -> dict[str, Any]:
     }
 
 
-def _initialise(module: nn.Module) -> None:
-    """Xavier weights and zero biases, with the patch convolution taken as the matrix it is."""
-    if isinstance(module, nn.Linear | nn.Conv2d):
-        nn.init.xavier_uniform_(module.weight.view(len(module.weight), -1))
-        if module.bias is not None:
-            nn.init.zeros_(module.bias)
+def _initialise(model: nn.Module, init: str) -> None:
+    """Random weights and zero biases, with the patch convolution taken as the matrix it is."""
+    for module in model.modules():
+        if isinstance(module, nn.Linear | nn.Conv2d):
+            INITS[init](module.weight.view(len(module.weight), -1))
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)
 
 
 class Encoder(VisionTransformer):
@@ -77,7 +84,7 @@ class Encoder(VisionTransformer):
     def __init__(self, config: Config, channels: int, drop_path: float = 0.0) -> None:
         super().__init__(**encoder_arguments(config, channels), drop_path_rate=drop_path)
         self.patch_size = config.patch
-        self.apply(_initialise)
+        _initialise(self, config.init)
         nn.init.normal_(self.get_parameter("cls_token"), std=0.02)
         positions = sincos_positions(self.patch_embed.grid_size[0], config.width)
         self.pos_embed = nn.Parameter(positions, requires_grad=False)
@@ -126,7 +133,7 @@ class Decoder(nn.Module):
         )
         self.norm = LayerNorm(width)
         self.predict = nn.Linear(width, config.patch**2 * channels)
-        self.apply(_initialise)
+        _initialise(self, config.init)
 
     def decode(self, tokens: Tensor, kept: Tensor | None = None) -> Tensor:
         """A vector for each patch, from tokens [B, 1 + K, W]. Mask tokens fill those not `kept`."""

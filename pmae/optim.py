@@ -170,7 +170,9 @@ def build_optimisers(
         if config.optimizer == "muon" and "blocks." in name and weight.ndim == 2:
             matrices.append(weight)
         else:
-            (decayed if decays(name, weight) else plain)["params"].append(weight)
+            (decayed if config.decay_all or decays(name, weight) else plain)["params"].append(
+                weight
+            )
     optimisers: list[torch.optim.Optimizer] = [
         torch.optim.AdamW([decayed, plain], lr=config.lr, betas=BETAS, fused=True)
     ]

@@ -9,6 +9,7 @@ from pmae.config import Config
 from pmae.data.batches import Batch
 from pmae.model import Autoencoder, Encoder, sincos_positions, use_fused_attention
 from pmae.objectives import PatchMasking
+from pmae.optim import build_optimisers
 
 RENAMED = {
     r"^encoder\.(cls_token)": r"vit.embeddings.\1",
@@ -94,3 +95,12 @@ def test_the_released_preset_has_the_size_of_the_released_code():
     model = Autoencoder(Config(preset="released", image_size=32), 3)
     millions = [sum(w.numel() for w in part.parameters()) / 1e6 for part in model.children()]
     assert [round(count, 1) for count in millions] == [5.4, 25.4]
+
+
+def test_the_authors_initialisation_and_decay():
+    config = Config(preset="paper", depth=1, decoder_depth=1, init="normal", decay_all=True)
+    model = Autoencoder(config.resolve(32, 100), 3)
+    matrices = [w for name, w in model.named_parameters() if name.endswith("weight") and w.ndim > 1]
+    assert all(abs(float(w.detach().std()) - 0.02) < 1e-3 for w in matrices)
+    decayed, spared = build_optimisers(model, config, torch.float32)[0].param_groups
+    assert decayed["weight_decay"] == 0.05 and not spared["params"]

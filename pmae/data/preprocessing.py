@@ -12,8 +12,10 @@ from torch import Tensor, nn
 from pmae.console import counted
 from pmae.data.imageset import ImageSet
 from pmae.data.resize import Shape
+from pmae.errors import PmaeError
 
 VALUES_IN_A_CHUNK = 2**22
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and standard deviation
 
 
 def to_unit(images: Tensor) -> Tensor:
@@ -47,6 +49,10 @@ class Preprocessing:
     @classmethod
     def fit(cls, data: ImageSet, normalise: str = "channel") -> "Preprocessing":
         """Measure the training split."""
+        if normalise == "imagenet":
+            if data.channels != 3:
+                raise PmaeError(f"normalise='imagenet' needs 3 channels, not {data.channels}.")
+            return cls(data.size, 3, *map(list, IMAGENET), data.levels)
         rows = data.splits["train"]
         moments = torch.zeros(2, data.channels, data.size, data.size, dtype=torch.float64)
         for chunk in unit_chunks(data, rows, torch.device("cpu")):

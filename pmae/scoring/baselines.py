@@ -84,6 +84,6 @@ def baselines(config: Config, samples: Samples, with_features: bool) -> dict[str
     return {
         "majority": _majority(samples),
         "pixels": cached(_on_pixels, config.width, version_of(PCA)),
-        "untrained": cached(_untrained, encoder, config.seed, config.pooling),
+        "untrained": cached(_untrained, encoder, config.init, config.seed, config.pooling),
         "edges": cached(on_edges, EdgeLoss.version),
     }

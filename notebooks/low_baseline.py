@@ -1,0 +1,86 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Why is the published MAE so low?
+#
+# After 800 epochs of CIFAR-10, our MAE is [well above the published one](paper_scale.ipynb). We do
+# not know why. This chapter tests the differences that we found by reading the authors' public
+# code. We wrote the questions and the predictions below before any of these runs had a score.
+#
+# | Question | Runs | Our prediction |
+# |---|---|---|
+# | Does the initialisation or the weight decay hurt MAE? The authors draw every matrix from N(0, 0.02) and decay every weight. We use Xavier's, and decay the matrices alone | CIFAR-10, 40 epochs, ratio 0.8: ours and theirs | Theirs is 2 to 6 points lower by [CLS], and less so by the mean of the tokens |
+# | Does a change of normalisation explain the low BloodMNIST baseline? It seems to have changed between their training and their probes | `pbc_blood`, 100 epochs, with ImageNet's channel statistics. Then probe with those, and with per-pixel ones | About 94% against 78% |
+# | Is the ratio 0.8 special? They have 41% at 0.75 and 50% at 0.8 | The first two runs at 0.75 | No: each is within 2 points of its run at 0.8 |
+# | Do their 12 attention heads or their per-pixel normalisation matter? | One run of each on CIFAR-10 | Each is within 2 points of ours |
+#
+# If the first two runs differ by more than 2 points, we will test the initialisation and the decay
+# separately, add two seeds, and train PMAE both ways.
+#
+# Every run is ViT-T/8 with the paper's optimiser, on a CPU in bf16. Forty epochs are a twentieth of
+# the paper's training. They can show that a difference slows learning early on. They cannot show
+# that it lasts for 800 epochs, or rule out one that only matters later.
+#
+# ```bash
+# python -m pmae_experiments.runner low_baseline
+# ```
+
+# %% tags=["design", "hide-cell"]
+from pmae_experiments.notebook import Parameters
+
+parameters = Parameters(globals())
+
+# %% tags=["parameters"]
+preset = "paper"
+precision = "bf16"
+seeds = [0]
+
+# %% tags=["design"]
+configs = parameters.configs()
+MAE = dict(masking="patch", probes="linear")
+CIFAR = MAE | dict(dataset="cifar10", epochs=40, ratio=0.8)
+THEIRS = dict(init="normal", decay_all=True)
+BLOOD = MAE | dict(dataset="pbc_blood", epochs=100, ratio=0.6, normalise="imagenet")
+RUNS = {
+    "Ours, ratio 0.8": CIFAR,
+    "Their initialisation and decay, ratio 0.8": CIFAR | THEIRS,
+    "Blood cells, ImageNet's statistics": BLOOD,
+    "Ours, ratio 0.75": CIFAR | dict(ratio=0.75),
+    "Their initialisation and decay, ratio 0.75": CIFAR | THEIRS | dict(ratio=0.75),
+    "12 heads": CIFAR | dict(heads=12),
+    "Per-pixel normalisation": CIFAR | dict(normalise="pixel"),
+}
+
+
+def plan():
+    for config in configs:
+        for title, settings in RUNS.items():
+            yield title, config.replace(**settings | config.given)
+
+
+# %% [markdown]
+# ## Results so far
+#
+# These are the test accuracies of a linear probe, in percent. A run that is not in the table has
+# not been trained yet.
+
+# %%
+import pandas as pd
+
+from pmae_experiments.notebook import project_store
+
+titles, planned = zip(*plan(), strict=True)
+rows = [
+    {"Run": title, "Data": record["data"]["name"], "Seed": record["config"]["seed"]}
+    | {name: record["scores_by_pooling"][name]["linear"]["test"] for name in ("cls", "mean")}
+    for title, record in zip(titles, project_store().find_all(planned), strict=True)
+    if record
+]
+final = pd.DataFrame(rows).rename(columns={"cls": "[CLS]", "mean": "Mean of the tokens"})
+final.style.hide().format(precision=1, escape="html")
