@@ -248,7 +248,7 @@ class Config:
         None, "add up a step's gradient from passes of this many images", role="runtime", low=1
     )
     compile: bool = setting(
-        False, "compile the step, which pays in long runs; needs a C++ compiler", role="runtime"
+        False, "compile a step that has no fused kernels; needs a C++ compiler", role="runtime"
     )
     snapshots: bool = setting(
         False, "keep the encoder as it was at 1/8, 1/4, 1/2 and 3/4 of the steps", role="runtime"

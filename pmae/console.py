@@ -3,11 +3,13 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from typing import Any, TextIO, TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
+LOG: ContextVar[TextIO] = ContextVar("LOG")  # a thread may set this, in place of standard error
 
 
 def is_rank_zero() -> bool:
@@ -22,13 +24,13 @@ def _quiet() -> bool:
 def say(*lines: str) -> None:
     if not _quiet():
         for line in lines:
-            tqdm.write(line, file=sys.stderr)
+            tqdm.write(line, file=LOG.get(sys.stderr))
 
 
 def warn(line: str) -> None:
     """What the user must know, however quiet they have asked pmae to be."""
     if is_rank_zero():
-        tqdm.write(f"Warning: {line}", file=sys.stderr)
+        tqdm.write(f"Warning: {line}", file=LOG.get(sys.stderr))
 
 
 def progress(what: str, total: int, unit: str, done: int = 0, lasting: bool = False) -> "tqdm[Any]":
@@ -38,10 +40,11 @@ def progress(what: str, total: int, unit: str, done: int = 0, lasting: bool = Fa
         total=total,
         initial=done,
         unit=unit,
+        file=LOG.get(sys.stderr),
         disable=_quiet(),
         leave=lasting,
         delay=0 if lasting else 3,
-        mininterval=0.2 if sys.stderr.isatty() else 10,  # a log file keeps every update
+        mininterval=0.2 if LOG.get(sys.stderr).isatty() else 10,  # a log file keeps every update
         smoothing=0.1,
     )
 

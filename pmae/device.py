@@ -63,11 +63,16 @@ def has_bf16(device: torch.device) -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
+def interprets_kernels() -> bool:
+    """Whether Triton runs its kernels on the CPU, which it does slowly and in fp32, for tests."""
+    return os.environ.get("TRITON_INTERPRET") == "1"
+
+
 def compute_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
     """The type in which training multiplies matrices."""
     if precision != "auto":
         return DTYPES[precision]
-    if has_bf16(device):
+    if has_bf16(device) and not (device.type == "cpu" and interprets_kernels()):
         return torch.bfloat16
     tensor_cores = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 7
     return torch.float16 if tensor_cores else torch.float32

@@ -80,12 +80,13 @@ class Muon(torch.optim.Optimizer):
     without bf16 has to emulate. This one stacks the matrices of each shape.
     """
 
+    found_inf: Tensor | None = None  # as in fused AdamW: where this is not 0, a step does nothing
+
     def __init__(
         self, params: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype
     ) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.95})
         self.dtype = torch.float32 if dtype == torch.float16 else dtype  # fp16 has too little range
-        self.directions = muon_directions  # a trainer may compile this
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -97,18 +98,26 @@ class Muon(torch.optim.Optimizer):
             # On a GPU, each of the `_foreach` calls is one kernel for all of its tensors.
             gradients = [weight.grad for weight in weights]
             momenta = [self.state[weight]["momentum"] for weight in weights]
+            if self.found_inf is not None:
+                fine = self.found_inf == 0
+                gradients = [g.where(fine, m) for g, m in zip(gradients, momenta, strict=True)]
+                rate = rate * fine
             torch._foreach_lerp_(momenta, gradients, 1 - group["momentum"])
             updates = torch._foreach_lerp(gradients, momenta, group["momentum"])
             torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
-            torch._foreach_add_(weights, self.directions(updates, self.dtype), alpha=-rate)
+            directions = muon_directions(updates, self.dtype)
+            torch._foreach_sub_(weights, torch._foreach_mul(directions, rate))
 
 
 class Update:
     """Takes several optimisers' step as one, with the gradient clipped.
 
     In fp16 the loss is scaled up, so that small gradients survive. A step that overflows is left
-    out by all of the optimisers, and the scale is lowered.
+    out by all of the optimisers, and the scale is lowered. None of this waits for the device.
     """
+
+    _step_supports_amp_scaling = True  # so `GradScaler` sets `found_inf`, and does not read it
+    found_inf: Tensor | None
 
     def __init__(
         self,
@@ -124,23 +133,44 @@ class Update:
     def param_groups(self) -> list[dict[str, Any]]:
         return [group for optimiser in self.optimisers for group in optimiser.param_groups]
 
+    @property
+    def weights(self) -> list[Tensor]:
+        return [weight for group in self.param_groups for weight in group["params"]]
+
+    def tensors(self) -> list[Tensor]:
+        """The optimisers' state, which starts as zeros."""
+        return [
+            t for one in self.optimisers for state in one.state.values() for t in state.values()
+        ]
+
+    def zero_grad(self) -> None:
+        for optimiser in self.optimisers:
+            optimiser.zero_grad()
+
     def backward(self, loss: Tensor) -> None:
         self.scaler.scale(loss).backward()
 
     def step(self) -> None:
         if self.clip:
-            weights = [weight for group in self.param_groups for weight in group["params"]]
-            nn.utils.clip_grad_norm_(weights, self.clip, foreach=True)
+            nn.utils.clip_grad_norm_(self.weights, self.clip, foreach=True)
         for optimiser in self.optimisers:
+            vars(optimiser)["found_inf"] = getattr(self, "found_inf", None)
             optimiser.step()
 
-    def __call__(self, factor: float) -> None:
-        """Step at `factor` times the peak rates, and clear the gradients."""
-        set_rates(self.optimisers, factor)
-        self.scaler.step(cast(torch.optim.Optimizer, self))  # unscales, and then calls `step`
+    def apply(self) -> None:
+        """Step at the learning rates that are set."""
+        both = cast(torch.optim.Optimizer, self)
+        self.scaler.unscale_(both)
+        self.scaler.step(both)
         self.scaler.update()
-        for optimiser in self.optimisers:
-            optimiser.zero_grad()
+
+    def recover(self) -> None:
+        """After a step that failed halfway, which the scaler would remember."""
+        header, enabled = self.header(), self.scaler.is_enabled()
+        self.scaler = torch.GradScaler(self.weights[0].device.type, enabled=enabled)
+        self.restore(header)
+        for group in self.param_groups:
+            group["capturable"] = False
 
     def header(self) -> dict[str, Any]:
         """What a checkpoint must say for `restore`."""
@@ -185,4 +215,5 @@ def set_rates(optimisers: Iterable[torch.optim.Optimizer], factor: float) -> Non
     """Set each group's rate to `factor` times the rate that it was built with."""
     for optimiser in optimisers:
         for group in optimiser.param_groups:
-            group["lr"] = factor * group.setdefault("peak_lr", group["lr"])
+            rate = factor * group.setdefault("peak_lr", group["lr"])
+            group["lr"] = group["lr"].fill_(rate) if torch.is_tensor(group["lr"]) else rate

@@ -48,6 +48,9 @@ class Draws:
         """Numbers in [0, 1)."""
         return torch.rand(shape, generator=self._generator, device=self.device)
 
+    def between(self, low: float, high: float) -> float:
+        return float(self.host.uniform(low, high))
+
     def orders(self, count: int, length: int) -> Tensor:
         """`count` shuffles of 0 to `length` - 1."""
         keys = self.uniform(count, length)

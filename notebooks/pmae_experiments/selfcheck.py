@@ -77,20 +77,8 @@ def against_cpu(config: Config) -> Iterator[Check]:
             yield Check(f"{name}'s {what} in {precision}", _off(*pair), TOLERANCES[precision])
 
 
-def against_eager(config: Config) -> Check:
-    """Eight compiled steps against plain ones."""
-    train = _images(256, 32, pick_device(config.device))
-    small = SMALL.replace(epochs=1, precision=config.precision).resolve(32, 256)
-    plain, compiled = (Trainer(small.replace(compile=flag), train) for flag in (False, True))
-    for trainer in (plain, compiled):
-        while trainer.step < trainer.steps:
-            trainer.train_step()
-    error = _off(compiled.traces["loss"], plain.traces["loss"])
-    return Check("Compiled steps", error, TOLERANCES[precision_name(plain.dtype)])
-
-
 def images_per_second(config: Config) -> float:
-    """Of `config`'s model alone on the device, and not compiled."""
+    """Of `config`'s model alone on the device."""
     side, device = config.image_size or 32, pick_device(config.device)
     count = config.batch_size if device.type == "cuda" else min(config.batch_size, 64)
     timed = config.replace(compile=False, epochs=10_000).resolve(side, count)

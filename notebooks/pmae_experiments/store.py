@@ -31,6 +31,7 @@ from pmae.results.records import Record, read_record, record_keys, write_record
 from pmae.results.run import Run, has_snapshots
 from pmae.scoring.scores import why_no_probes
 from pmae.settings import parse_flag
+from pmae.training.loop import Watch
 from pmae_experiments.diagnostics import Diagnostics
 
 FORMAT_VERSION = 1
@@ -218,6 +219,13 @@ class Store:
         if self._usable(run, planned.config):
             return run
         return execute(planned, run, overwrite=True, report=report)
+
+    def train(self, planned: Plan, watch: Watch) -> Run:
+        """Take the steps alone, for as long as `watch` agrees. `obtain` then scores the run."""
+        run = self._folder(planned.data.name, planned.keys["training"], planned.config)
+        return (
+            run if self._usable(run, planned.config) else execute(planned, run, True, watch=watch)
+        )
 
     def _score(self, run: Run, planned: Plan, recipe: FinetuneConfig | None) -> Record:
         config = planned.config

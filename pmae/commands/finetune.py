@@ -19,7 +19,7 @@ from pmae.data.preprocessing import Normaliser, Subset
 from pmae.device import autocast, compute_dtype, default_modes, meets, pick_device, precision_name
 from pmae.errors import PmaeError
 from pmae.model import TIMM_POOLING, Encoder, pool
-from pmae.optim import Update, schedule
+from pmae.optim import Update, schedule, set_rates
 from pmae.outputs import CLASSIFIER, check
 from pmae.randomness import Draws, Stream, seeded
 from pmae.results.predictions import write_classifiers
@@ -118,7 +118,9 @@ class FineTuner:
                 loss = criterion(logits.float(), target, reduction="sum") / len(rows)
                 self.update.backward(loss)
                 self.traces["loss"][step] += loss.detach()
-        self.update(schedule((step + 0.5) / self.steps, recipe.warmup))
+        set_rates([self.optimiser], schedule((step + 0.5) / self.steps, recipe.warmup))
+        self.update.apply()
+        self.update.zero_grad()
 
     @torch.no_grad()
     def predict(self, model: Encoder, sample: Subset) -> Tensor:

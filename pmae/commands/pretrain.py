@@ -4,6 +4,8 @@ import dataclasses
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+import torch
+
 from pmae.checkpoint import Checkpoint
 from pmae.commands.planning import Plan, plan_in
 from pmae.config import Config
@@ -23,7 +25,7 @@ from pmae.results.source import source_of
 from pmae.results.stale import FAULT, MARK
 from pmae.scoring.scores import fit_and_score
 from pmae.settings import parse_flag
-from pmae.training.loop import Clock, describe_training, train
+from pmae.training.loop import Clock, Watch, describe_training, train
 from pmae.training.step import Trainer
 
 MEASURED_IMAGES = 1000
@@ -103,6 +105,8 @@ def _announce(planned: Plan, trainer: Trainer) -> None:
         f"Preset {config.preset}: {config.masking} masking at ratio {config.ratio}, "
         f"{config.epochs} epochs on {trainer.device}"
     )
+    if trainer.method != "plain":
+        text += f" ({trainer.method})"
     if trainer.world.size > 1:
         text += f" in {trainer.world.size} processes"
     if config.limit:
@@ -145,20 +149,35 @@ def _prepare(planned: Plan, start: Start, world: World) -> tuple[Trainer, Subset
     return trainer, sample
 
 
-def _complete(run: Run, planned: Plan, start: Start, world: World) -> None:
-    """Train from the start or from the checkpoint, then score."""
+def _machine(run: Run, trainer: Trainer) -> dict[str, Any]:
+    """What takes the steps. The run may have begun on another machine, and be scored on a third."""
+    now = environment(trainer.device, trainer.dtype)
+    now |= {"processes": trainer.world.size, "step": trainer.method}
+    if not trainer.step:
+        return now
+    unknown = {"hardware": "an unknown machine", "precision": run.precision or now["precision"]}
+    earlier = run.checkpoint.header.get("environment") or now | unknown
+    if trainer.step == trainer.steps:
+        return earlier
+    hardware = dict.fromkeys([*earlier["hardware"].split(" + "), now["hardware"]])
+    precision = precision_name(trainer.dtype, run.precision)
+    return now | {"hardware": " + ".join(hardware), "precision": precision}
+
+
+def _complete(run: Run, planned: Plan, start: Start, world: World, watch: Watch | None) -> None:
+    """Train from the start or from the checkpoint. Then score, unless there is a `watch`."""
     planned = _as_stored(planned, start.preprocessing)
     config, data = planned.config, planned.data
     trainer, sample = _prepare(planned, start, world)
     clock = Clock(**start.checkpoint.header["clock"]) if start.checkpoint else Clock()
+    if trainer.step < trainer.steps:
+        trainer.prepare()
     _announce(planned, trainer)
 
-    identity = {"keys": planned.keys, "config": config.as_dict()}
-    precision = precision_name(trainer.dtype, run.precision if trainer.step else None)
-    if trainer.step == trainer.steps:  # only the scoring is left
-        precision = run.precision or precision
+    machine = _machine(run, trainer)
+    identity = {"keys": planned.keys, "config": config.as_dict(), "environment": machine}
     header = {
-        "precision": precision,
+        "precision": machine["precision"],
         MARK: run.stale,
         "source": source_of(config),
         "folder": str(run.folder.absolute()),
@@ -166,8 +185,10 @@ def _complete(run: Run, planned: Plan, start: Start, world: World) -> None:
         "images": data.images_fingerprint,
         "preprocessing": start.preprocessing.as_dict(),
     }
-    train(trainer, run, identity | header, clock)
+    train(trainer, run, identity | header, clock, watch)
     world.leave()
+    if watch:
+        return
     write_pictures(run.pictures_path, make_pictures(trainer.objective, sample))
     encoder = trainer.objective.model.encoder
     earlier = read_snapshots(run, trainer.steps, encoder) if config.curve else []
@@ -177,10 +198,9 @@ def _complete(run: Run, planned: Plan, start: Start, world: World) -> None:
         identity | {"data": data.describe()} | scored.entries | describe_training(trainer, clock)
     )
     record["objective"] = trainer.objective.describe(sample.held_out(MEASURED_IMAGES))
-    machine = environment(sample.device, trainer.dtype)
-    machine |= {"precision": precision, "processes": world.size}
     record["checks"] |= {MARK: True} if header[MARK] else {}
-    write_record(run.result_path, record | {"environment": machine}, run.folder)
+    record["evaluation_environment"] = environment(sample.device, torch.float32)
+    write_record(run.result_path, record, run.folder)
 
 
 def _follow(planned: Plan, world: World) -> None:
@@ -232,8 +252,12 @@ def execute(
     overwrite: bool = False,
     world: World = SINGLE_PROCESS,
     report: bool = True,
+    watch: Watch | None = None,
 ) -> Run:
-    """Bring the folder `out` to the finished state of `planned`."""
+    """Bring the folder `out` to the finished state of `planned`.
+
+    With `watch`, only train, for as long as that agrees. Another call then scores.
+    """
     run = Run(out)
     with ExitStack() as held:
         try:
@@ -244,12 +268,12 @@ def execute(
             raise
         world.broadcast(start)
         if start:
-            _complete(run, planned, start, world)
+            _complete(run, planned, start, world, watch)
         else:
             world.leave()
             say(f"{run.folder} is finished. Use --overwrite to train it again.")
         run = Run(out)  # what was read before training is out of date
-        if report and not run.report_path.exists():
+        if report and run.finished and not run.report_path.exists():
             from pmae.results.report import write_report
 
             data = _as_stored(planned, run.preprocessing).data

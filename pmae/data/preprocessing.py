@@ -15,7 +15,7 @@ from pmae.data.resize import Shape
 from pmae.errors import PmaeError
 
 VALUES_IN_A_CHUNK = 2**22
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and standard deviation
+IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def to_unit(images: Tensor) -> Tensor:
@@ -52,7 +52,7 @@ class Preprocessing:
         if normalise == "imagenet":
             if data.channels != 3:
                 raise PmaeError(f"normalise='imagenet' needs 3 channels, not {data.channels}.")
-            return cls(data.size, 3, *map(list, IMAGENET), data.levels)
+            return cls(data.size, 3, IMAGENET_MEAN, IMAGENET_STD, data.levels)
         rows = data.splits["train"]
         moments = torch.zeros(2, data.channels, data.size, data.size, dtype=torch.float64)
         for chunk in unit_chunks(data, rows, torch.device("cpu")):

@@ -95,7 +95,7 @@ class Objective(nn.Module, ABC):
         """The share to hide in this batch."""
         if isinstance(self.config.ratio, float):
             return self.config.ratio
-        return float(draws.host.uniform(*RANDOM_RATIOS))
+        return draws.between(*RANDOM_RATIOS)
 
     def start_from(self, earlier: Checkpoint) -> None:
         """Take the weights of an earlier stage, which may have had another objective."""

@@ -1,1 +1,1 @@
-"""The training step, and the loop around it."""
+"""The training step, its faster forms on a GPU, and the loop around it."""

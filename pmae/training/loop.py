@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import time
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
@@ -24,6 +25,7 @@ LOOK_EVERY = 1.0  # seconds; looking at the loss waits for the device
 CHECKPOINT_EVERY = 2.0  # seconds, at the least
 WORK_PER_CHECKPOINT = 30  # a large model trains for this many times as long as saving takes
 CURVE_POINTS = 100
+Watch = Callable[[], bool]  # asked every few steps: whether to go on
 
 
 def check_tensorboard() -> None:
@@ -99,7 +101,9 @@ def _line(trainer: Trainer, start: int, stop: int) -> dict[str, float]:
     }
 
 
-def train(trainer: Trainer, run: Run, header: dict[str, Any], clock: Clock) -> None:
+def train(
+    trainer: Trainer, run: Run, header: dict[str, Any], clock: Clock, watch: Watch | None = None
+) -> None:
     """Take the remaining steps. Whenever this is interrupted, the checkpoint is whole."""
 
     def save() -> float:
@@ -149,8 +153,12 @@ def train(trainer: Trainer, run: Run, header: dict[str, Any], clock: Clock) -> N
             if trainer.step in kept:
                 write_snapshot(run, trainer.step, trainer.objective.model.encoder)
             bar.update(trainer.step - start)
-            if time.monotonic() > due or trainer.step == trainer.steps:
+            stop = watch is not None and not watch()
+            if stop or time.monotonic() > due or trainer.step == trainer.steps:
                 due = save()
+            if stop:
+                break
+    trainer.graph = None  # its memory would be kept from scoring
 
 
 def describe_training(trainer: Trainer, clock: Clock) -> dict[str, Any]:

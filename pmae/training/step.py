@@ -1,8 +1,8 @@
 """One training step, and the state that steps change."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -16,11 +16,14 @@ from pmae.distributed import SINGLE_PROCESS, World
 from pmae.model import use_fused_attention
 from pmae.objectives import Objective, build_objective
 from pmae.objectives.base import Mask
-from pmae.optim import Muon, Update, build_optimisers, rate_factor
+from pmae.optim import Update, build_optimisers, rate_factor, set_rates
 from pmae.randomness import Draws, Stream
-from pmae.training.compiling import STATIC, compile_draw, compile_mode
+from pmae.training.fusing import Substitute, runs_kernels, substituted, substitutes
+from pmae.training.graph import CAPTURES, Graph
+from pmae.training.trusting import attempt, require_alike, undone
 
 SHARE_BINS = 50
+Inputs = tuple[Batch, Tensor, Mask]  # stored images, their crops and their masks
 
 
 class Forward(nn.Module):
@@ -54,7 +57,7 @@ def summarise(losses: Tensor, shares: Tensor, batch_size: int) -> Tensor:
 
 
 class Trainer:
-    """Takes the steps of a run. Unless it is in fp16, a step never waits for the device."""
+    """Takes the steps of a run. A step never waits for the device."""
 
     def __init__(
         self,
@@ -81,14 +84,14 @@ class Trainer:
             self.device,
             self.objective.needs_masks,
         )
-        forward = Forward(self.objective, self.normalise, self.dtype, world, self.batches.size)
+        self._local = Forward(self.objective, self.normalise, self.dtype, world, self.batches.size)
+        self.forward = world.replicated(self._local)
         optimisers = build_optimisers(self.objective, config, self.dtype)
         self.update = Update(optimisers, self.device, self.dtype, config.clip_grad)
-        self._draw: Callable[[Draws], tuple[Tensor, Mask]] = self._crops_and_masks
-        self._summarise = summarise
-        if config.compile:
-            self._compile(forward)
-        self.forward = world.replicated(forward)
+        self.fused: list[Substitute] = []
+        self.graph: Graph | None = None
+        self._prepared = False
+        self._index = torch.zeros(1, dtype=torch.int64, device=self.device)  # of the step
         # Every process makes as many passes, and none of them is empty.
         fewest = self.batches.size // world.size
         self.passes = math.ceil(fewest / (config.micro_batch or fewest))
@@ -103,55 +106,123 @@ class Trainer:
     def optimisers(self) -> Sequence[torch.optim.Optimizer]:
         return self.update.optimisers
 
-    @optimisers.setter
-    def optimisers(self, optimisers: Sequence[torch.optim.Optimizer]) -> None:
-        self.update.optimisers = optimisers
+    def _sources(self, step: int) -> tuple[Batch, Draws]:
+        stored = self.batches.fetch(self.world.shard(self.batches.rows(step)))
+        return stored, Draws(self.config.seed, Stream.STEP, step, self.device)
 
-    def _compile(self, forward: Forward) -> None:
-        torch.compiler.reset()  # earlier runs' graphs would count towards the limit of recompiles
-        mode = compile_mode(self.config, self.device, self.world)
-        forward.compile(mode=mode, **STATIC)
-        self._draw = compile_draw(self._draw, Draws(0, Stream.STEP, 0, self.device))
-        self._summarise = torch.compile(summarise, mode="default", **STATIC)
-        for optimiser in self.optimisers:
-            if isinstance(optimiser, Muon):
-                optimiser.directions = torch.compile(optimiser.directions, mode=mode, **STATIC)
-
-    def _crops_and_masks(self, draws: Draws) -> tuple[Tensor, Mask]:
-        boxes = draw_boxes(draws, self.batches.size, self.config.crop_area, self.config.flip)
-        return boxes, self.objective.draw(draws, self.batches.size)
-
-    def inputs(self, step: int) -> tuple[Batch, Tensor, Mask]:
-        """This process's shard of a step's stored images, crops and masks."""
-        boxes, mask = self._draw(Draws(self.config.seed, Stream.STEP, step, self.device))
-        shard = self.world.shard
-        stored = self.batches.fetch(shard(self.batches.rows(step)))
+    def _inputs(self, stored: Batch, draws: Draws) -> Inputs:
+        size, shard = self.batches.size, self.world.shard
+        boxes = draw_boxes(draws, size, self.config.crop_area, self.config.flip)
+        mask = self.objective.draw(draws, size)
         return stored, shard(boxes), {name: shard(rows) for name, rows in mask.items()}
 
-    def _micro_step(self, index: int, stored: Batch, boxes: Tensor, mask: Mask) -> list[Tensor]:
-        """Add the gradient of one part of the inputs. Return its term of the loss, and shares."""
+    def inputs(self, step: int) -> Inputs:
+        """This process's shard of a step's stored images, crops and masks."""
+        return self._inputs(*self._sources(step))
+
+    def _part(self, index: int, stored: Batch, boxes: Tensor, mask: Mask) -> Inputs:
+        """The inputs of one pass."""
 
         def part(rows: Tensor) -> Tensor:
             return rows.tensor_split(self.passes)[index]
 
-        if self.config.compile:
-            torch.compiler.cudagraph_mark_step_begin()
         batch = Batch(*(part(rows) for rows in stored if rows is not None))
-        last = index == self.passes - 1
-        with nullcontext() if last else self.world.accumulating(self.forward):
-            loss, shares = self.forward(batch, part(boxes), {k: part(v) for k, v in mask.items()})
-            loss = loss * (len(shares) / self.batches.size)  # this part's term of the batch's mean
-            measured = [loss.detach()[None], shares.clone()]  # a CUDA graph reuses its outputs
-            self.update.backward(loss * self.world.size)  # the processes' gradients are averaged
-        return measured
+        return batch, part(boxes), {name: part(rows) for name, rows in mask.items()}
+
+    def _compute(self, stored: Batch, draws: Draws) -> None:
+        """All of a step that runs on the device."""
+        inputs, losses, shares = self._inputs(stored, draws), [], []
+        self.update.zero_grad()
+        for index in range(self.passes):
+            last = index == self.passes - 1
+            with nullcontext() if last else self.world.accumulating(self.forward):
+                with substituted(self.fused):
+                    loss, share = self.forward(*self._part(index, *inputs))
+                loss = loss * (len(share) / self.batches.size)  # its term of the batch's mean
+                self.update.backward(loss * self.world.size)  # the processes' are averaged
+            losses.append(loss.detach())
+            shares.append(share)
+        self.update.apply()
+        totals = summarise(torch.stack(losses), torch.cat(shares), self.batches.size)
+        totals = self.world.all_reduce(totals)
+        self.traces["loss"].index_copy_(0, self._index, totals[:1])
+        self.traces["hidden_share"].index_copy_(0, self._index, totals[1:2])
+        self.traces["share_counts"] += totals[2:].long()
+
+    def _launch(self, graph: Graph | None) -> None:
+        self._index.fill_(self.step)
+        set_rates(self.optimisers, rate_factor(self.config, self.step, self.steps))
+        (graph or self._compute)(*self._sources(self.step))
 
     def train_step(self) -> None:
         """Augment, mask, predict and update, for one batch."""
-        inputs = self.inputs(self.step)
-        measured = [self._micro_step(index, *inputs) for index in range(self.passes)]
-        self.update(rate_factor(self.config, self.step, self.steps))
-        losses, shares = (torch.cat(parts) for parts in zip(*measured, strict=True))
-        totals = self.world.all_reduce(self._summarise(losses, shares, self.batches.size))
-        self.traces["loss"][self.step], self.traces["hidden_share"][self.step] = totals[:2]
-        self.traces["share_counts"] += totals[2:].long()
+        self.prepare()
+        self._launch(self.graph)
         self.step += 1
+
+    @property
+    def method(self) -> str:
+        """How the steps are taken, in a record's words."""
+        compiled = self.config.compile and not self.fused
+        used = {"fused kernels": self.fused, "compiled": compiled, "one graph": self.graph}
+        return ", ".join(name for name, value in used.items() if value) or "plain"
+
+    def prepare(self) -> None:
+        """Find the fastest step that proves to be right here. This changes no weight or state."""
+        if self._prepared:
+            return
+        self._prepared = True
+        fixed_shapes = not (self.config.ratio == "random" and self.config.hides_patches)
+        if fixed_shapes and runs_kernels(self.device, self.dtype):
+            self.fused = attempt("the fused kernels", self._checked_kernels) or []
+        if self.config.compile and not self.fused:
+            torch.compiler.reset()  # earlier runs' graphs would count towards the recompile limit
+            self._local.compile(fullgraph=True, dynamic=False)
+        # A graph that holds a collective hangs when the processes disconnect.
+        if fixed_shapes and self.device.type in CAPTURES and self.world.size == 1:
+            self.graph = attempt("a CUDA graph", self._checked_graph)
+            if not self.graph:
+                self.update.recover()
+
+    @contextmanager
+    def _rehearsal(self) -> Iterator[None]:
+        """Steps within this leave no mark."""
+        header = self.update.header()
+
+        def state() -> list[Tensor]:
+            own = self.objective.state_dict(keep_vars=True)
+            return [*own.values(), *self.update.tensors(), *self.traces.values()]
+
+        try:
+            with undone(state):
+                yield
+        finally:
+            self.update.restore(header)
+
+    def _checked_kernels(self) -> list[Substitute]:
+        inputs = self._part(0, *self.inputs(self.step))
+        images = len(inputs[1])
+
+        def outcome(parts: list[Substitute], dtype: torch.dtype) -> list[Tensor]:
+            alone = Forward(self.objective, self.normalise, dtype, SINGLE_PROCESS, images)
+            with self._rehearsal(), substituted(parts):
+                loss, _ = alone(*inputs)
+                return [loss.detach(), *torch.autograd.grad(loss, self.update.weights)]
+
+        if fused := substitutes(self.objective, self.dtype, images):
+            exact, rounded = (outcome([], dtype) for dtype in (torch.float32, self.dtype))
+            require_alike(outcome(fused, self.dtype), exact, self.dtype, rounded)
+        return fused
+
+    def _checked_graph(self) -> Graph:
+        def outcome(graph: Graph | None) -> list[Tensor]:
+            with self._rehearsal():
+                self._launch(graph)
+                gradients = [w.grad for w in self.update.weights if w.grad is not None]
+                return [self.traces["loss"][self.step].clone(), *gradients]
+
+        expected = outcome(None)
+        with self._rehearsal():  # on another step's inputs, so that a replay must take new ones
+            graph = Graph(self._compute, *self._sources(self.step + 1), self.update.param_groups)
+        require_alike(outcome(graph), expected, self.dtype)
+        return graph

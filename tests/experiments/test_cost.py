@@ -60,20 +60,18 @@ def test_the_peer_trains_a_model_of_our_size():
     ],
     ids=["paper", "patch", "wavelet", "best"],
 )
-def test_each_part_of_a_step_compiles_to_one_graph_once(settings, monkeypatch):
+def test_a_step_compiles_to_one_graph_once(settings, monkeypatch):
     """Across an epoch's end, and with the losses of the plain step. No C++ is generated here."""
     counter, compile_ = CompileCounterWithBackend("aot_eager"), torch.compile
     monkeypatch.setattr(
-        torch, "compile", lambda call, mode, **options: compile_(call, backend=counter, **options)
+        torch, "compile", lambda call, **options: compile_(call, backend=counter, **options)
     )
     torch.compiler.reset()
     plain, compiled = (Trainer(*small(**settings, compile=flag)) for flag in (False, True))
     for trainer in (plain, compiled):
         while trainer.step < trainer.steps:
             trainer.train_step()
-    # The model, the trace, the masks unless their ratio is random, and Muon if it is used.
-    config = compiled.config
-    assert counter.frame_count == 2 + (config.ratio != "random") + (config.optimizer == "muon")
+    assert counter.frame_count == 1
     torch.testing.assert_close(compiled.traces["loss"], plain.traces["loss"], rtol=1e-4, atol=1e-5)
 
 
@@ -118,3 +116,12 @@ def test_the_script_measures_without_jupyter(npz, tmp_path):
     assert "best over the peer in fp32" in done.stdout
     (path,) = tmp_path.glob("cost-*.json")  # a smoke run is never published
     assert all(len(c["seconds"]) == 2 for c in json.loads(path.read_text())["contenders"].values())
+
+
+def test_a_gpu_is_judged_by_the_papers_step_and_the_peer_at_its_best():
+    times = {"paper": 4, "transformers": 40, "transformers compiled": 12, "light": 2}
+    timed = {n: {"images": 512, "seconds": [ms / 1000]} for n, ms in times.items()}
+    timed["light inputs"] = timed["light"]
+    record = {"environment": {"device": "cuda", "precision": "bf16"}, "contenders": timed}
+    rows = tables.target_table(record)[1:3]
+    assert [(row[1], row[-1]) for row in rows] == [("4.00", "missed"), ("3.00×", "met")]

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 from filelock import FileLock
 from helpers import TINY
@@ -48,13 +49,7 @@ def test_the_self_check_passes_and_notices_a_wrong_result(monkeypatch):
 
     monkeypatch.setattr(PCA, "fit", classmethod(wrong))
     with pytest.raises(PmaeError, match="does not compute"):
-        runner._self_check(config, compiled=False)
-
-
-def test_where_compiling_fails_the_runs_go_without(monkeypatch, capsys):
-    monkeypatch.setattr(torch, "compile", None)
-    assert not runner._self_check(Config(**TINY, precision="fp32", device="cpu"), compiled=True)
-    assert "images a second" in (said := capsys.readouterr().err) and "not be compiled" in said
+        runner._self_check(config)
 
 
 def test_a_limit_a_kill_and_a_resume_lead_to_the_page(npz, tmp_path, monkeypatch):
@@ -88,6 +83,10 @@ def test_a_limit_a_kill_and_a_resume_lead_to_the_page(npz, tmp_path, monkeypatch
     resumed = runner.Runner(lambda: list(plan())[:2], store, at_once=2)
     resumed.run()
     assert not resumed.failed and not resumed.due()
+    for kept in tmp_path.glob("trained/encoders/*"):
+        expected = pmae.Run(tmp_path / "trained" / kept.stem).encoder().half().state_dict()
+        torch.testing.assert_close(safetensors.torch.load_file(kept), dict(expected))
+    assert len(list(tmp_path.glob("trained/encoders/*"))) == 2
     config = next(plan())[1]
     unbroken = pmae.pretrain(config, out=tmp_path / "unbroken").result
     assert store.find_all([config])[0]["loss_curve"]["loss"] == pytest.approx(
@@ -101,3 +100,12 @@ def test_a_limit_a_kill_and_a_resume_lead_to_the_page(npz, tmp_path, monkeypatch
         page = kernel.execute(TOP / "notebooks/paper_scale.ipynb", tmp_path / "page.ipynb", given)
     shown = str(page.cells[-1].outputs)
     assert "2 of the plan" in shown and f"{unbroken['scores']['linear']['test']:.1f}" in shown
+
+
+def test_a_run_that_fails_does_not_stop_the_next(npz, tmp_path, capsys):
+    good = Config(**TINY, dataset=npz, probes="linear")
+    plan = [("bad", good.replace(lr=1e30, muon_lr=1e30)), ("good", good)]
+    both = runner.Runner(lambda: plan, Store(tmp_path / "results", tmp_path, publish=True))
+    both.run()
+    assert both.failed == ["bad"] and "Failed bad: The " in capsys.readouterr().err
+    assert len(list(tmp_path.glob("results/*/*.json"))) == 1

@@ -59,3 +59,13 @@ def test_a_run_resumed_in_another_precision_says_so(npz, tmp_path, monkeypatch):
         patch.setattr(Trainer, "train_step", lambda t: sys.exit() if t.step else train_step(t))
         pmae.pretrain(npz, precision="bf16", **settings)
     assert pmae.pretrain(npz, precision="fp32", **settings).precision == "bf16+fp32"
+
+
+def test_a_record_names_the_machine_that_trained_it(npz, tmp_path, monkeypatch):
+    monkeypatch.setattr("pmae.results.records._processor", lambda: "first")
+    run = pmae.pretrain(npz, out=tmp_path, **TINY, probes="linear", device="cpu")
+    run.result_path.unlink()  # as if it had been stopped while scoring
+    monkeypatch.setattr("pmae.results.records._processor", lambda: "second")
+    record = pmae.pretrain(run.config, out=tmp_path).result
+    assert record["environment"]["hardware"] == "first"
+    assert record["evaluation_environment"]["hardware"] == "second"

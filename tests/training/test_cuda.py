@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_map_only
 
 import pmae
 from pmae.config import MASKINGS, Config
+from pmae.training.graph import CAPTURES
 from pmae.training.step import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -58,15 +59,18 @@ def test_a_step_does_not_wait_for_the_device(name):
     assert (trainer.traces["loss"][:2] > 0).all()
 
 
-@pytest.mark.parametrize("name", ["patch", "paper", "best"])
-def test_a_replayed_graph_takes_the_steps_of_plain_code(name):
-    torch.compiler.reset()
-    settings = CASES[name] | {"precision": "fp32", "epochs": 3, "lr": 3e-3}
-    plain, compiled = (trainer_on(CUDA, **settings, compile=flag) for flag in (False, True))
-    for trainer in (plain, compiled):
+@pytest.mark.parametrize("extra", [{}, {"precision": "fp16"}, {"compile": True}], ids=str)
+@pytest.mark.parametrize("name", ["patch", "paper", "best", "gan"])
+def test_a_replayed_graph_takes_the_steps_of_plain_code(name, extra, monkeypatch):
+    settings = CASES[name] | {"precision": "fp32", "epochs": 3, "lr": 3e-3} | extra
+    replayed, plain = (trainer_on(CUDA, **settings) for _ in range(2))
+    replayed.prepare()
+    monkeypatch.delitem(CAPTURES, "cuda")
+    for trainer in (plain, replayed):
         while trainer.step < trainer.steps:
             trainer.train_step()
-    torch.testing.assert_close(compiled.traces["loss"], plain.traces["loss"], rtol=2e-3, atol=1e-5)
+    assert replayed.graph and not plain.graph
+    torch.testing.assert_close(replayed.traces["loss"], plain.traces["loss"], rtol=1e-2, atol=1e-5)
 
 
 def test_a_run_from_a_gpu_scores_and_embeds_alike_on_the_cpu(npz, tmp_path, monkeypatch):

@@ -10,7 +10,6 @@ from helpers import TINY
 
 import pmae
 from pmae.distributed import World
-from pmae.training.compiling import compile_mode
 from pmae.training.step import Trainer
 
 # An odd batch gives the processes unequal parts.
@@ -99,12 +98,6 @@ def test_two_processes_take_the_steps_of_one(name, spread, npz, tmp_path):
 
 def test_every_process_hears_why_rank_zero_refuses(spread):
     assert all("another config" in (spread / f"refused-{rank}").read_text() for rank in (0, 1))
-
-
-def test_a_collective_stays_out_of_a_cuda_graph():
-    cuda, edges, plain = torch.device("cuda"), pmae.Config(), pmae.Config(edge_weight=0)
-    modes = [compile_mode(c, cuda, World(0, n)) for c, n in ((edges, 1), (plain, 2), (edges, 2))]
-    assert modes == ["reduce-overhead", "reduce-overhead", "default"]
 
 
 def test_after_an_error_nccl_is_not_waited_for(monkeypatch):

@@ -48,7 +48,8 @@ def test_fp16_resumes_with_its_scale_even_before_any_update(npz, tmp_path, monke
             patch.setattr(f"pmae.training.loop.{name}", 0)
         patch.setattr(Trainer, "train_step", lambda t: sys.exit() if t.step else train_step(t))
         pmae.pretrain(npz, out=tmp_path / "broken", **settings)
-    assert not any("optimiser" in key for key in pmae.Run(tmp_path / "broken").checkpoint.tensors)
+    early = pmae.Run(tmp_path / "broken").checkpoint.tensors
+    assert not any(value.any() for key, value in early.items() if "optimiser" in key)
     resumed = pmae.pretrain(npz, out=tmp_path / "broken", **settings).checkpoint
     assert any("optimiser" in key for key in whole.tensors)
     assert resumed.header["scaler"] == whole.header["scaler"]
@@ -57,7 +58,7 @@ def test_fp16_resumes_with_its_scale_even_before_any_update(npz, tmp_path, monke
 
 def test_more_compiled_runs_than_the_limit_of_recompiles(monkeypatch):
     compile_ = torch.compile
-    monkeypatch.setattr(torch, "compile", lambda f, mode, **o: compile_(f, backend="eager", **o))
+    monkeypatch.setattr(torch, "compile", lambda f, **o: compile_(f, backend="eager", **o))
     monkeypatch.setattr(torch._dynamo.config, "recompile_limit", 1)
     for size in (8, 16):
         compiled = trainer(compile=True, batch_size=size, optimizer="adamw")

@@ -119,10 +119,13 @@ def measure(config: Config, rounds: int, compiled: bool) -> Record:
     recipes: dict[str, dict[str, Any]] = {name: {"preset": name} for name in ("released", "best")}
     for name, settings in (recipes | {"light": LIGHT}).items():
         timed[name] = steps.ours(**settings)
-        if compiled and (name in recipes or device.type == "cuda"):
+        if compiled and name in recipes and device.type == "cpu":
             timed[f"{name} compiled"] = steps.ours(**settings, compile=True)
     timed["light inputs"] = steps.inputs_alone(**LIGHT)
     timed["paper"] = steps.ours(preset="paper")
+    timed["transformers"] = steps.peer("sdpa" if device.type == "cuda" else "eager", preset="paper")
+    if compiled and device.type == "cuda":
+        timed["transformers compiled"] = steps.peer("sdpa", preset="paper", compile=True)
     for ratio in PATCH_RATIOS:
         timed[f"patch {ratio}"] = steps.ours(preset="paper", masking="patch", ratio=ratio)
     for side in SQUARES[device.type]:

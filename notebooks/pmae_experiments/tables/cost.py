@@ -8,14 +8,16 @@ import numpy as np
 from pmae.results.records import Record
 
 FULL_RUN = 800 * 50_000  # the images of the paper's run on CIFAR-10
-GPU_GOAL = 5  # minutes, for that run of ViT-T/8 with the light decoder on one H100
+GPU_GOAL = 3.5  # milliseconds, for a step of the preset `paper` on one H100
 TITLES = {
     "peer": "Peer, fp32",
     "peer tuned": "Peer, tuned",
     "released": "released",
     "released compiled": "released, compiled",
     "light": "ViT-T/8, light decoder",
-    "light compiled": "ViT-T/8, light decoder, compiled",
+    "paper": "paper",
+    "transformers": "Peer with paper's model",
+    "transformers compiled": "Peer with paper's model, compiled",
     "best": "best",
     "best compiled": "best, compiled",
 }
@@ -98,13 +100,14 @@ def target_table(record: Record) -> Rows:
             for name in (name for name in (preset, f"{preset} compiled") if name in present):
                 ratios = rate(record, name) / theirs
                 rows.append(_judged(f"{TITLES[name]} over {rival}", ratios, "{:.2f}×", target))
-        for name in (name for name in TITLES if name in present and not name.startswith("peer")):
+        for name in (name for name in TITLES if name in present and "Peer" not in TITLES[name]):
             shares = rate(record, name, "flops") / ceiling(record)
             rows.append(_judged(f"{TITLES[name]}: share of the ceiling", shares, "{:.1%}", 0.65))
     else:
-        name = "light compiled" if "light compiled" in present else "light"
-        minutes = FULL_RUN / rate(record, name) / 60
-        rows.append(_judged("Minutes for 800 epochs", minutes, "{:.1f}", GPU_GOAL, most=True))
+        steps = 1000 * np.array(present["paper"]["seconds"])
+        rows.append(_judged("A step of paper, in ms", steps, "{:.2f}", GPU_GOAL, most=True))
+        ratios = rate(record, "paper") / _fastest(record, "transformers", "images")
+        rows.append(_judged("paper over the peer at its best", ratios, "{:.2f}×", 2.5))
     shares = rate(record, "light") / rate(record, "light inputs")
     title = "Cropping and masking: share of a ViT-T/8 step"
     return [*rows, _judged(title, shares, "{:.0%}", 0.15, most=True)]
@@ -145,7 +148,7 @@ def unmeasured(records: Sequence[Record]) -> str:
     titles = {
         ("cpu", "fp32"): "a CPU without bf16",
         ("cpu", "bf16"): "a CPU with bf16",
-        ("cuda", "bf16"): f"a GPU, where the goal is 800 epochs in {GPU_GOAL} minutes on an H100",
+        ("cuda", "bf16"): f"a GPU, where the goal is {GPU_GOAL} ms a step on an H100",
     }
     missing = [title for kind, title in titles.items() if kind not in kinds]
-    return f"Not measured: {'; '.join(missing)}." if missing else ""
+    return f"Not measured by this benchmark: {'; '.join(missing)}." if missing else ""
