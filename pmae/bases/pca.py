@@ -14,6 +14,7 @@ from torch import Tensor
 from pmae.bases.base import Basis
 from pmae.data.preprocessing import Subset
 from pmae.errors import PmaeError
+from pmae.products import linear, matmul
 
 OVERSAMPLING = 32
 PASSES = 4
@@ -40,7 +41,7 @@ def _by_covariance(sample: Subset, mean: Tensor) -> tuple[Tensor, Tensor]:
     """The D×D problem."""
     scatter = mean.new_zeros(len(mean), len(mean))
     for chunk in centred(sample, mean):
-        scatter.addmm_(chunk.T, chunk)
+        scatter += matmul(chunk.T, chunk)
     return eigenpairs(scatter)
 
 
@@ -63,7 +64,7 @@ def _by_iteration(sample: Subset, mean: Tensor, count: int) -> tuple[Tensor, Ten
         span = torch.linalg.qr(image).Q
         image = torch.zeros_like(span)
         for chunk in centred(sample, mean):
-            image.addmm_(chunk.T, chunk @ span)
+            image += matmul(matmul(chunk, span).T, chunk).T
     values, rotation = eigenpairs(span.T @ image)
     return values, rotation @ span.T
 
@@ -114,10 +115,10 @@ class PCA(Basis):
         )
 
     def transform(self, images: Tensor) -> Tensor:
-        return images.flatten(1) @ self.vectors.T
+        return linear(images.flatten(1), self.vectors)
 
     def inverse(self, coefficients: Tensor) -> Tensor:
-        return (coefficients @ self.vectors).unflatten(1, self.shape)
+        return matmul(coefficients, self.vectors).unflatten(1, self.shape)
 
     def only(self, chosen: Tensor) -> "PCA":
         """The components where `chosen` [K] is true, for `transform` and `inverse` alone."""

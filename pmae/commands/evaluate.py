@@ -12,7 +12,7 @@ from pmae.data.describing import describe
 from pmae.device import default_modes, pick_device
 from pmae.errors import PmaeError
 from pmae.outputs import CLASSIFIER, check
-from pmae.results.predictions import write_scored
+from pmae.results.predictions import read_classifiers, write_scored
 from pmae.results.records import Record, environment, evaluation_key, write_record
 from pmae.results.run import PathLike, Run, read_snapshots, require_snapshots
 from pmae.scoring.public import load_public
@@ -29,13 +29,26 @@ def file_stem(name: str, key: str) -> str:
     return re.sub(r"[^\w.-]+", "_", name)[:60] + f"-{key}"
 
 
-def scored_record(run: Run, config: Config, data: ImageSet) -> tuple[Record, Scored]:
+def _as_scored_before(run: Run, config: Config, data: ImageSet) -> Scored | None:
+    """The run's own scores and classifiers, if they are the very ones that are asked for."""
+    result, key = run.result, evaluation_key(config, data.fingerprint)
+    same = (result["keys"]["evaluation"], result["data"]) == (key, data.describe())
+    if not (same and run.classifier_path.exists()):
+        return None
+    others = "format_version", "keys", "config", "data"
+    entries = {name: value for name, value in result.items() if name not in others}
+    return Scored(entries, read_classifiers(run.classifier_path))
+
+
+def scored_record(
+    run: Run, config: Config, data: ImageSet, reuse: bool = False
+) -> tuple[Record, Scored]:
     """The run's record, with the data and the scores of this evaluation in place of its own."""
     result, device = run.result, pick_device(config.device)
-    earlier = (
-        read_snapshots(run, run.checkpoint.header["steps"], run.encoder()) if config.curve else []
-    )
-    scored = fit_and_score(run.encoder(), config, data, run.preprocessing, device, earlier)
+    if not (scored := reuse and _as_scored_before(run, config, data)):
+        encoder, steps = run.encoder(), run.checkpoint.header["steps"]
+        earlier = read_snapshots(run, steps, encoder) if config.curve else []
+        scored = fit_and_score(encoder, config, data, run.preprocessing, device, earlier)
     record = {
         "keys": result["keys"] | {"evaluation": evaluation_key(config, data.fingerprint)},
         "config": config.as_dict(),
@@ -90,6 +103,6 @@ def evaluate(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
     if config.compare or config.group_column != run.config.group_column:
         from pmae.results.report import write_report
 
-        write_report(run, data, pick_device(config.device), path)
+        write_report(run, data, pick_device(config.device), path, scored.vectors)
         say(f"Report: {path.with_suffix('.html')}")
     return record

@@ -235,7 +235,7 @@ def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
         tuner.fit(*samples["val"], folder / CHECKPOINT)
         pairs = {name: (tuner.predict(tuner.best, s), y) for name, (s, y) in samples.items()}
         curve = tuner.traces["val"]
-        record, scored = scored_record(run, config, data)
+        record, scored = scored_record(run, config, data, reuse=True)
         assert scored.classifiers
         heads, about = {"finetuned": tuner.head(*samples["val"])}, scored.classifiers.about
         write_classifiers(

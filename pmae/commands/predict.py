@@ -11,18 +11,20 @@ from torch import Tensor
 from pmae.checkpoint import Checkpoint
 from pmae.commands.evaluate import evaluate
 from pmae.commands.finetune import CHECKPOINT, POOLING, why_stale
-from pmae.console import say, warn
+from pmae.console import counted, say, warn
 from pmae.data.preprocessing import Subset
 from pmae.device import default_modes, pick_device
 from pmae.errors import PmaeError, plural, some, unknown
+from pmae.model import Encoder
 from pmae.outputs import CLASSIFIER, check, write
 from pmae.results.predictions import answers, as_csv, read_classifiers
 from pmae.results.run import PathLike, Run
 from pmae.scoring.classifier import FALSE_ALARMS
-from pmae.scoring.features import appearance, extract_features
+from pmae.scoring.features import appearance, edge_features, extract_features
 from pmae.scoring.public import public_features
 
 COLUMNS = ("path", "prediction", "confidence", "unfamiliar")
+IMAGES_AT_ONCE = 512  # a folder's features may be larger than memory
 # Each kind of classifier, and the command that makes one.
 MADE_BY = {
     "linear": "evaluate {} --dataset LABELLED_IMAGES",
@@ -63,11 +65,13 @@ def _find(run: Run, kind: str, source: PathLike | None) -> Path:
     return next(iter(names.values()))
 
 
-def _finetuned_features(run: Run, folder: Path, sample: Subset, classes: int) -> Tensor:
+def _finetuned(run: Run, folder: Path, classes: int) -> Encoder:
+    if stale := why_stale(folder):
+        warn(stale)
     encoder = run.encoder()
     encoder.reset_classifier(classes)
     Checkpoint.read(folder / CHECKPOINT).load_weights(encoder, "best.")
-    return extract_features(encoder, sample)[POOLING]
+    return encoder
 
 
 @default_modes()
@@ -104,21 +108,28 @@ def predict(
     stored = read_classifiers(found := _find(run, classifier, source))
     about, data, device = stored.about, run.load(config), pick_device(config.device)
     say(f"Using the {classifier} classifier in {found}.", *data.notes)
-    sample = Subset(data, np.arange(len(data.images)), run.preprocessing, device)
-    frozen = extract_features(run.encoder(), sample, None, [about["pooling"], "mean"])
-    parts = [frozen[about["pooling"]]] if classifier in ("linear", "joined") else []
-    if classifier in ("public", "joined"):
-        parts.append(
-            public_features(about["compare"], about["compare_size"], data, sample.rows, device)
+    encoder, rows = run.encoder(), np.arange(len(data.images))
+    tuned = classifier == "finetuned" and _finetuned(run, found.parent, len(about["classes"]))
+
+    def classify(block: np.ndarray) -> tuple[Tensor, Tensor]:
+        sample = Subset(data, block, run.preprocessing, device)
+        frozen = extract_features(encoder, sample, None, [about["pooling"], "mean"])
+        parts = [frozen[about["pooling"]]] if classifier in ("linear", "joined") else []
+        if classifier in ("public", "joined"):
+            parts += [public_features(about["compare"], about["compare_size"], data, block, device)]
+        if tuned:
+            parts.append(extract_features(tuned, sample)[POOLING])
+        return (
+            stored.heads[classifier].predict(torch.cat(parts, dim=1), about["multilabel"]),
+            stored.familiar.flags(appearance(frozen["mean"], edge_features(sample))),
         )
-    if classifier == "finetuned":
-        if stale := why_stale(found.parent):
-            warn(stale)
-        parts.append(_finetuned_features(run, found.parent, sample, len(about["classes"])))
-    predicted = stored.heads[classifier].predict(torch.cat(parts, dim=1), about["multilabel"])
-    unfamiliar = stored.familiar.flags(appearance(frozen["mean"], sample)).numpy()
+
+    blocks = np.split(rows, range(IMAGES_AT_ONCE, len(rows), IMAGES_AT_ONCE))
+    results = zip(*map(classify, counted("Classifying", blocks, "block")), strict=True)
+    predicted, flags = map(torch.cat, results)
+    unfamiliar = flags.numpy()
     names, confidence = answers(predicted, about["classes"], about["multilabel"])
-    values = [*map(data.name_of, sample.rows)], names, confidence, unfamiliar
+    values = [*map(data.name_of, rows.tolist())], names, confidence, unfamiliar
     titles = [f"class {name}" if name in COLUMNS else name for name in about["classes"]]
     table = pd.DataFrame(
         dict(zip([*COLUMNS, *titles], [*values, *predicted.double().numpy().T], strict=True))

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from pmae.checkpoint import Checkpoint
 from pmae.commands.planning import Plan, plan_in
@@ -164,8 +165,10 @@ def _machine(run: Run, trainer: Trainer) -> dict[str, Any]:
     return now | {"hardware": " + ".join(hardware), "precision": precision}
 
 
-def _complete(run: Run, planned: Plan, start: Start, world: World, watch: Watch | None) -> None:
-    """Train from the start or from the checkpoint. Then score, unless there is a `watch`."""
+def _complete(
+    run: Run, planned: Plan, start: Start, world: World, watch: Watch | None
+) -> Tensor | None:
+    """Train, and then score unless there is a `watch`. Return the vectors for the report."""
     planned = _as_stored(planned, start.preprocessing)
     config, data = planned.config, planned.data
     trainer, sample = _prepare(planned, start, world)
@@ -188,7 +191,7 @@ def _complete(run: Run, planned: Plan, start: Start, world: World, watch: Watch 
     train(trainer, run, identity | header, clock, watch)
     world.leave()
     if watch:
-        return
+        return None
     write_pictures(run.pictures_path, make_pictures(trainer.objective, sample))
     encoder = trainer.objective.model.encoder
     earlier = read_snapshots(run, trainer.steps, encoder) if config.curve else []
@@ -201,6 +204,7 @@ def _complete(run: Run, planned: Plan, start: Start, world: World, watch: Watch 
     record["checks"] |= {MARK: True} if header[MARK] else {}
     record["evaluation_environment"] = environment(sample.device, torch.float32)
     write_record(run.result_path, record, run.folder)
+    return scored.vectors
 
 
 def _follow(planned: Plan, world: World) -> None:
@@ -267,9 +271,8 @@ def execute(
             world.leave()
             raise
         world.broadcast(start)
-        if start:
-            _complete(run, planned, start, world, watch)
-        else:
+        vectors = _complete(run, planned, start, world, watch) if start else None
+        if not start:
             world.leave()
             say(f"{run.folder} is finished. Use --overwrite to train it again.")
         run = Run(out)  # what was read before training is out of date
@@ -277,7 +280,7 @@ def execute(
             from pmae.results.report import write_report
 
             data = _as_stored(planned, run.preprocessing).data
-            write_report(run, data, pick_device(planned.config.device))
+            write_report(run, data, pick_device(planned.config.device), None, vectors)
     return run
 
 

@@ -111,6 +111,7 @@ class Subset:
     rows: np.ndarray
     preprocessing: Preprocessing
     device: torch.device
+    memo: dict[str, Tensor] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.rows)

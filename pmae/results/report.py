@@ -21,8 +21,8 @@ from pmae.results.plots.style import PANEL_WIDTH
 from pmae.results.records import read_record
 from pmae.results.run import Run
 from pmae.scoring.features import extract_features
+from pmae.scoring.scores import SHOWN_IMAGES
 
-SEARCHED_IMAGES = 2000
 MAPPED_IMAGES = 1000
 MOST_CLASSES_IN_A_MATRIX = 12  # more could not be read on a phone
 
@@ -71,10 +71,8 @@ def _score_sections(record: summary.Record, data: ImageSet, predictions: Path) -
     return sections
 
 
-def _data_sections(run: Run, pooling: str, data: ImageSet, device: torch.device) -> list[Section]:
-    rows, sections = data.splits["train"][:SEARCHED_IMAGES], []
-    sample = Subset(data, rows, run.preprocessing, device)
-    features = extract_features(run.encoder(), sample, None, [pooling])[pooling]
+def _data_sections(data: ImageSet, features: torch.Tensor) -> list[Section]:
+    rows, sections = data.splits["train"][: len(features)], []
     mapped = min(len(rows), MAPPED_IMAGES)
     if cards := examples.copies(data):
         text = "Held-out images with exactly the pixels of one in train. Remove one of each pair."
@@ -115,7 +113,11 @@ def _method_sections(run: Run) -> list[Section]:
 
 
 def write_report(
-    run: Run, data: ImageSet, device: torch.device, evaluation: Path | None = None
+    run: Run,
+    data: ImageSet,
+    device: torch.device,
+    evaluation: Path | None = None,
+    vectors: torch.Tensor | None = None,
 ) -> None:
     """Draw the report of the finished `run` on `data`, or beside the record of an `evaluation`."""
     record = read_record(evaluation) if evaluation else run.result
@@ -123,7 +125,10 @@ def write_report(
     predictions = evaluation.with_suffix(".csv") if evaluation else run.predictions_path
     used = data.limited(record["config"]["limit"])
     sections = _score_sections(record, used, predictions) if record["scores"] else []
-    sections += _data_sections(run, summary.token_pooling(record), used, device)
+    if vectors is None:  # scoring has them
+        sample = Subset(used, used.splits["train"][:SHOWN_IMAGES], run.preprocessing, device)
+        vectors = extract_features(run.encoder(), sample)[summary.token_pooling(record)]
+    sections += _data_sections(used, vectors)
     template = files("pmae.results").joinpath("report.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         record=record,

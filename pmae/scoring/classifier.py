@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
 import torch.nn.functional as F
-from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from pmae.scoring.probes import Labelled, nearest, probabilities
@@ -33,7 +33,7 @@ def fit_temperature(logits: Tensor, labels: Tensor) -> float:
             F.binary_cross_entropy_with_logits(scaled, (labels.double() - doubt / 2).abs())
         )
 
-    return math.exp(minimize_scalar(loss, bounds=(-1.5, 3), method="bounded").x)
+    return math.exp(scipy.optimize.minimize_scalar(loss, bounds=(-1.5, 3), method="bounded").x)
 
 
 def calibration_error(predicted: Tensor, labels: Tensor) -> float:

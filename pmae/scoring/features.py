@@ -10,6 +10,7 @@ from pmae.data import ImageSet
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.model import Encoder, pool, use_fused_attention
 from pmae.objectives.edges import CELLS, EdgeMap
+from pmae.products import FastLinearLayers
 from pmae.scoring import probes
 from pmae.scoring.probes import Labelled
 
@@ -32,7 +33,8 @@ def extract_features(
     batch_size = batch_size or max(1, TOKENS_IN_A_BATCH[sample.device.type] // tokens)
     features: dict[str, Tensor] = {}
     for index, images in enumerate(sample.chunks(batch_size, "Embedding")):
-        encoded = encoder.encode(images)
+        with FastLinearLayers():
+            encoded = encoder.encode(images)
         for pooling in dict.fromkeys(name.removesuffix("-edges") for name in poolings):
             vectors = pool(encoded, pooling)
             if not index:
@@ -48,17 +50,19 @@ def extract_features(
 @torch.no_grad()
 def edge_features(sample: Subset) -> Tensor:
     """The fixed edge map of each image, in which nothing is learned."""
-    edges = EdgeMap(sample.data.channels).to(sample.device)
-    count = TOKENS_IN_A_BATCH[sample.device.type] // 16
-    return torch.cat([edges(images) for images in sample.chunks(count, "Edge maps")])
+    if "edges" not in sample.memo:  # the encoder, the untrained one and a baseline all want it
+        edges = EdgeMap(sample.data.channels).to(sample.device)
+        chunks = sample.chunks(TOKENS_IN_A_BATCH[sample.device.type] // 16, "Edge maps")
+        sample.memo["edges"] = torch.cat([edges(images) for images in chunks])
+    return sample.memo["edges"]
 
 
-def appearance(means: Tensor, sample: Subset) -> Tensor:
-    """What tells an unfamiliar image: its tokens' `means`, and its edges wherever they lie.
+def appearance(means: Tensor, edges: Tensor) -> Tensor:
+    """What tells an unfamiliar image: its tokens' `means`, and its `edges` wherever they lie.
 
     An encoder alone overlooks what its own images never varied in, such as their sharpness.
     """
-    cells = edge_features(sample).unflatten(1, (-1, CELLS**2)).cpu()
+    cells = edges.unflatten(1, (-1, CELLS**2)).cpu()
     return torch.cat([means.cpu(), cells.mean(dim=2), cells.std(dim=2)], dim=1)
 
 

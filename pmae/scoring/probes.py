@@ -4,7 +4,8 @@ None of them is fitted with the test split in view.
 """
 
 import copy
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 
 from pmae.console import counted
 from pmae.optim import schedule, set_rates
+from pmae.products import linear, matmul
 from pmae.randomness import Stream, seeded
 from pmae.scoring.metrics import headline, score_entry
 
@@ -25,7 +27,7 @@ BATCH_SIZE = 512
 MLP_WIDTH = 192
 SGD_EPOCHS = 100
 LOGITS_AT_ONCE = {"cpu": 2**18, "cuda": 2**27}  # on a CPU, they stay in its cache
-DISTANCES_AT_ONCE, BLOCK = 2**23, 64
+DISTANCES_AT_ONCE, BLOCK = 2**22, 64
 WIDE = 256  # features
 MOST_WORK_ON_A_CPU = 2**27  # images × width × classes
 
@@ -71,11 +73,19 @@ def _standardiser(features: Tensor) -> Callable[[Tensor], Tensor]:
     return lambda x: (x - mean) / std
 
 
-def best_of(candidates: list[Probe], val: Labelled) -> Probe:
-    """The first of those that score highest on validation."""
-    if len(candidates) == 1:
-        return candidates[0]
-    return max(candidates, key=lambda probe: headline(probe.predict(val.features), val.labels))
+def best_of(candidates: Iterable[Probe], val: Labelled) -> Probe:
+    """The first of the best on validation, looking no further once one is clearly past the peak.
+
+    The weakest penalties come last, and take the longest to solve.
+    """
+    scored: list[tuple[float, Probe]] = []
+    for probe in candidates:
+        scored.append((headline(probe.predict(val.features), val.labels), probe))
+        best, chosen = max(scored, key=lambda pair: pair[0])
+        standard_error = math.sqrt((best + 1) * (101 - best) / len(val.labels))
+        if scored[-1][0] < best - 2 * standard_error:
+            break
+    return chosen
 
 
 def majority(train: Labelled, classes: int) -> Probe:
@@ -86,54 +96,64 @@ def majority(train: Labelled, classes: int) -> Probe:
 
 
 def _solve_logistic(
-    x: Tensor, labels: Tensor, variances: Tensor, penalty: float, start: Tensor, tolerance: float
-) -> Tensor:
-    """Weights [W + 1, classes], bias last, that minimise the mean loss + penalty · ‖w‖² / 2.
+    x: Tensor,
+    labels: Tensor,
+    classes: int,
+    variances: Tensor,
+    strengths: tuple[float, ...],
+    tolerance: float,
+) -> Iterator[Tensor]:
+    """For each C, weights [W + 1, classes], bias last, that minimise C · loss + ‖w‖² / 2.
 
     The columns of `x` are uncorrelated, so scaling each by its curvature makes the problem
     round, and L-BFGS needs tens of iterations where it would need thousands on raw features.
     """
-    classes, multilabel = start.shape[1], labels.ndim == 2
+    multilabel, x = labels.ndim == 2, F.pad(x, (0, 1), value=1.0)
     curvature = 0.05 if multilabel else min(0.05, 1 / classes)  # about p(1 - p) of a class
-    penalties = F.pad(torch.full_like(variances, penalty), (0, 1))[:, None]
-    scale = (curvature * F.pad(variances, (0, 1), value=1.0)[:, None] + penalties).rsqrt()
-    scaled = (start / scale).requires_grad_()
-    x = F.pad(x, (0, 1), value=1.0)
-    # The labels enter the loss by the sum of each class's features alone.
-    if multilabel:
-        sums = x.double().T @ labels.double()
-    else:
-        sums = x.new_zeros(classes, x.shape[1]).double().index_add_(0, labels, x.double()).T
     wide = x.shape[1] > WIDE and x.device.type == "cpu"  # a chunk is read twice, so from the cache
-    chunks = x.split(max(1, LOGITS_AT_ONCE[x.device.type] // max(classes, 256 if wide else 1)))
+    count = max(1, LOGITS_AT_ONCE[x.device.type] // max(classes, 256 if wide else 1))
+    chunks = x.split(count)
+    # The labels enter the loss by the sum of each class's features alone.
+    sums = x.new_zeros(classes, x.shape[1], dtype=torch.float64)
+    for chunk, own in zip(chunks, labels.split(count), strict=True):
+        if multilabel:
+            sums.addmm_(own.double().T, chunk.double())
+        else:
+            sums.index_add_(0, own, chunk.double())
 
     def loss() -> Tensor:
+        # Classes run down the first axis, where a softmax over few of them vectorises.
         weights = scaled.detach() * scale
         fit, gradient = -(sums * weights).sum(), -sums
         for chunk in chunks:
-            # Classes run down the first axis, where a softmax over few of them vectorises.
-            logits = weights.T @ chunk.T
+            logits = linear(weights, chunk)
             if multilabel:
                 fit += F.softplus(logits).sum(dtype=torch.float64)
-                predicted = chunk.T @ logits.sigmoid_().T
+                predicted = logits.sigmoid_()
             else:
                 largest = logits.amax(dim=0)
                 odds = logits.sub_(largest).clamp_(min=-50).exp_()  # tinier ones are slow
                 totals = odds.sum(dim=0)
                 fit += (largest + totals.log()).sum(dtype=torch.float64)
-                predicted = (odds @ (chunk / totals[:, None])).T
-            gradient = gradient + predicted
-        scaled.grad = (((gradient / len(x)).float() + penalties * weights) * scale).contiguous()
+                predicted = odds.div_(totals)
+            gradient += matmul(predicted, chunk)
+        scaled.grad = ((gradient / len(x)).float() + penalties * weights) * scale
         return fit / len(x) + (penalties * weights**2).sum() / 2
 
-    torch.optim.LBFGS(
-        [scaled],
-        max_iter=1000,
-        tolerance_grad=tolerance,
-        history_size=10,
-        line_search_fn="strong_wolfe",
-    ).step(loss)
-    return scaled.detach() * scale
+    solved = x.new_zeros(classes, x.shape[1])
+    for strength in counted("Logistic regression", strengths, "fit"):
+        penalties = F.pad(torch.full_like(variances, 1 / (strength * len(x))), (0, 1))
+        scale = (curvature * F.pad(variances, (0, 1), value=1.0) + penalties).rsqrt()
+        scaled = (solved / scale).requires_grad_()
+        torch.optim.LBFGS(
+            [scaled],
+            max_iter=1000,
+            tolerance_grad=tolerance,
+            history_size=10,
+            line_search_fn="strong_wolfe",
+        ).step(loss)
+        solved = scaled.detach() * scale
+        yield solved.T
 
 
 def logistic(
@@ -147,34 +167,30 @@ def logistic(
     (std, mean), multilabel = _moments(train.features), train.labels.ndim == 2
     x = (train.features - mean).div_(std)
     if x.shape[1] > max(len(x), WIDE):  # the weights lie in the span of the images
-        lengths, mixtures = torch.linalg.eigh((x @ x.T).double())
+        lengths, mixtures = torch.linalg.eigh(linear(x, x).double())
         kept = lengths > 1e-6 * lengths[-1]
         variances, axes = (
             lengths[kept] / len(x),
             x.T.double() @ (mixtures / lengths.sqrt())[:, kept],
         )
     else:
-        variances, axes = torch.linalg.eigh((x.T @ x / len(x)).double())
+        variances, axes = torch.linalg.eigh((matmul(x.T, x) / len(x)).double())
     variances, axes = variances.clamp(min=0).float(), axes.float()
-    x = x @ axes  # a rotation, which the penalty does not notice
+    x = matmul(x, axes)  # a rotation, which the penalty does not notice
 
     def probe(weights: Tensor, strength: float) -> Probe:
         matrix, bias = axes @ weights[:-1] / std[:, None], weights[-1]
 
         def logits(features: Tensor) -> Tensor:
-            return (features - mean) @ matrix + bias
+            return matmul(features - mean, matrix) + bias
 
         chosen = {"protocol": "logistic", "C": strength}
         affine = mean, matrix, bias
         return Probe(lambda x: probabilities(logits(x), multilabel), chosen, logits, affine)
 
-    weights, candidates = x.new_zeros(x.shape[1] + 1, classes), []
-    for strength in counted("Logistic regression", strengths, "fit"):
-        weights = _solve_logistic(
-            x, train.labels, variances, 1 / (strength * len(x)), weights, tolerance
-        )
-        candidates.append(probe(weights, strength))
-    return best_of(candidates, val)
+    solved = _solve_logistic(x, train.labels, classes, variances, strengths, tolerance)
+    candidates = map(probe, solved, strengths)
+    return best_of(candidates, val) if len(strengths) > 1 else next(candidates)
 
 
 def _descend(
@@ -206,12 +222,12 @@ def linear_sgd(train: Labelled, val: Labelled, classes: int, seed: int) -> Probe
 
     def step(x: Tensor, labels: Tensor, factor: float) -> None:
         """By hand: autograd and an optimiser would take several times as long as the arithmetic."""
-        logits = torch.addmm(net.bias[:, None], net.weight, x.T)
+        logits = linear(net.weight, x).add_(net.bias[:, None])
         if multilabel:
             errors = logits.sigmoid_().sub_(labels.T.float())
         else:
             errors = logits.softmax(dim=0).scatter_(0, labels[None], -1, reduce="add")
-        momenta[0].addmm_(errors, x, beta=0.9, alpha=1 / len(x))
+        momenta[0].mul_(0.9).add_(matmul(errors, x), alpha=1 / len(x))
         momenta[1].mul_(0.9).add_(errors.mean(dim=1))
         torch._foreach_add_([net.weight, net.bias], momenta, alpha=-rate * factor)
 
@@ -259,9 +275,9 @@ def nearest(queries: Tensor, pool: Tensor, count: int) -> Tensor:
     chunks = F.pad(queries - centre, (0, 1), value=1.0).split(
         max(1, DISTANCES_AT_ONCE // len(pool))
     )
-    scratch, found = pool.new_empty(len(chunks[0]), len(pool)), []
+    found = []
     for chunk in counted("Finding neighbours", chunks, "batch"):
-        blocks = torch.mm(chunk, pool.T, out=scratch[: len(chunk)]).view(len(chunk), -1, BLOCK)
+        blocks = linear(chunk, pool).view(len(chunk), -1, BLOCK)
         # The nearest are in the blocks with the smallest minima, which are far cheaper to find.
         best = blocks.amin(dim=2).topk(min(count, blocks.shape[1]), largest=False).indices
         among = blocks.gather(1, best[..., None].expand(-1, -1, BLOCK)).flatten(1)

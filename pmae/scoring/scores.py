@@ -20,6 +20,7 @@ from pmae.scoring.features import (
     Samples,
     Splits,
     appearance,
+    edge_features,
     encode_splits,
     extract_features,
     joined,
@@ -33,7 +34,7 @@ from pmae.scoring.metrics import check_features, check_overlap, confusion
 from pmae.scoring.probes import Labelled, score
 from pmae.scoring.public import load_public, public_features
 
-CHECKED_IMAGES = 1000
+CHECKED_IMAGES, SHOWN_IMAGES = 1000, 2000
 POOLING_WITHOUT_LABELS = "mean"
 
 
@@ -55,6 +56,7 @@ class Scored:
     classifiers: Classifiers | None = None
     # Each held-out split's rows, and the linear probe's calibrated probabilities for them.
     predicted: dict[str, tuple[np.ndarray, Tensor]] = field(default_factory=dict)
+    vectors: Tensor | None = None  # of the first training images, for the report
 
 
 def _other_probes(
@@ -120,8 +122,11 @@ def _against_baselines(
 
 def _familiar(samples: Samples, means: Splits) -> Familiar:
     def first(split: str) -> Tensor:
-        sample = replace(samples[split][0], rows=samples[split][0].rows[:MOST_REMEMBERED])
-        return appearance(means[split].features[: len(sample)], sample)
+        sample = samples[split][0]
+        if not sample.memo:
+            sample = replace(sample, rows=sample.rows[:MOST_REMEMBERED])
+        parts = means[split].features, edge_features(sample)
+        return appearance(*(part[:MOST_REMEMBERED] for part in parts))
 
     return Familiar.fit(first("train"), first("val"))
 
@@ -219,10 +224,10 @@ def fit_and_score(
         if config.curve:
             scored.entries["curve"] = _curve(earlier, train, scored.entries)
     if reason or len(features) < len(train):
-        some = Subset(used, train.rows[:CHECKED_IMAGES], preprocessing, device)
+        some = Subset(used, train.rows[:SHOWN_IMAGES], preprocessing, device)
         features = extract_features(encoder, some)[scored.entries["token_pooling"]]
     scored.entries["checks"] = check_features(features[:CHECKED_IMAGES]) | check_overlap(used)
-    return scored
+    return replace(scored, vectors=features[:SHOWN_IMAGES])
 
 
 def score_encoder(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 from torch import Tensor
 
 from pmae.data import ImageSet
@@ -34,7 +34,7 @@ def scorer(metric: str, probabilities: Tensor, labels: np.ndarray) -> Score:
     """`probabilities` is [repeats, N, classes], and a score is the mean over the repeats."""
     predicted = probabilities.cpu().numpy()
     if metric == "auc":
-        ranks = stats.rankdata(predicted, "dense", axis=1).transpose(0, 2, 1)
+        ranks = scipy.stats.rankdata(predicted, "dense", axis=1).transpose(0, 2, 1)
 
         def auc(weights: np.ndarray) -> float:
             found = []
@@ -68,7 +68,7 @@ def paired_verdict(
 
     low, high = -100.0, 100.0
     if len(units) >= FEWEST_UNITS:
-        low, high = stats.bootstrap(
+        low, high = scipy.stats.bootstrap(
             (np.arange(len(units)),),
             lead,
             n_resamples=RESAMPLES[metric],

@@ -98,7 +98,7 @@ def test_a_limit_a_kill_and_a_resume_lead_to_the_page(npz, tmp_path, monkeypatch
     (store.results / "manifest.json").unlink()
     with Kernel() as kernel:
         page = kernel.execute(TOP / "notebooks/paper_scale.ipynb", tmp_path / "page.ipynb", given)
-    shown = str(page.cells[-1].outputs)
+    shown = str(page.cells[-2].outputs)
     assert "2 of the plan" in shown and f"{unbroken['scores']['linear']['test']:.1f}" in shown
 
 

@@ -159,7 +159,7 @@ def test_passes_add_up_to_the_whole_batchs_step():
         sample = sample_of(stripes(np.arange(20) % 3, size=SIZE))
         config = Config(**OBJECTS, gan_weight=0.1, optimizer="adamw", precision="fp32", **settings)
         trainer = Trainer(config.resolve(SIZE, 20), sample)
-        trainer.optimisers = [torch.optim.SGD(trainer.objective.parameters(), 1.0)]
+        trainer.update.optimisers = [torch.optim.SGD(trainer.objective.parameters(), 1.0)]
         trainer.train_step()
         return trainer.objective.state_dict(), trainer.traces
 

@@ -11,7 +11,7 @@ from pmae.commands.planning import plan
 from pmae.data.preprocessing import Subset
 from pmae.device import pick_device
 from pmae.results.predictions import read_classifiers
-from pmae.scoring.features import appearance, extract_features
+from pmae.scoring.features import appearance, edge_features, extract_features
 from pmae_experiments.benchmarks.measuring import write_rows
 from pmae_experiments.notebook import project_store
 
@@ -23,7 +23,7 @@ def flagged(run: pmae.Run, name: str) -> float:
     """The percentage of that set's test images."""
     data = run.load(run.configure(name))
     sample = Subset(data, data.splits["test"][:IMAGES], run.preprocessing, pick_device())
-    features = appearance(extract_features(run.encoder(), sample)["mean"], sample)
+    features = appearance(extract_features(run.encoder(), sample)["mean"], edge_features(sample))
     flags = read_classifiers(run.classifier_path).familiar.flags(features).numpy()
     return round(100 * float(np.mean(flags)), 1)
 
