@@ -23,7 +23,10 @@
 # All take turns in one process, round after round, so that a slow spell of the machine hits them
 # alike. A ratio is taken within each round, and the tables give the median.
 # A rate is that ratio times the peer's median rate.
-# The book shows stored timings. Either of these times your own machine, and the
+# On a GPU the same run gives the time of the paper's step, and its ratio to `transformers` at its
+# best: compiled with CUDA graphs, and with no loader. [The manual](../manual/gpu.md) has what is known
+# of an H100. This page shows stored timings.
+# Either of these times your own machine, and the
 # first needs no Jupyter:
 #
 # ```bash
@@ -101,7 +104,7 @@ for record in records:
 #
 # An MAE's encoder skips the hidden patches, so it gets cheaper as the ratio rises. PMAE's encoder
 # sees every patch, and the basis comes on top. All but the last two bars use the preset `paper`.
-# They are worked out from timed steps: we did not run 800 epochs. The authors' published figure,
+# They are worked out from steps timed on that machine. The authors' published figure,
 # for a Quadro RTX 6000, is about 300 minutes for PMAE {cite:p}`bizeul2025`.
 
 # %%

@@ -10,8 +10,9 @@
 # # At the paper's scale
 #
 # This is the paper's own comparison: ViT-T/8 for 800 epochs, at the authors' best ratios. It needs
-# a GPU. The page trains nothing, and shows whichever of these runs have a record. One command
-# makes them, in the order below, and [the manual](../manual/gpu.md) explains it.
+# a GPU. The page trains nothing, and shows whichever of these runs have a record. Those that do
+# were trained on an H100, with one seed each. One command makes the rest, in the order below, and
+# [the manual](../manual/gpu.md) explains it.
 #
 # ```bash
 # python -m pmae_experiments.runner paper_scale
@@ -20,16 +21,18 @@
 # %% tags=["design", "hide-cell"]
 from pmae.settings import as_list
 from pmae_experiments.notebook import Parameters
+from pmae_experiments.published import counterpart
 
 parameters = Parameters(globals(), own=["datasets"])
 
 # %% tags=["parameters"]
-datasets = ["cifar10", "bloodmnist", "dermamnist", "pathmnist", "tinyimagenet"]
+datasets = ["cifar10", "bloodmnist", "dermamnist", "pathmnist", "tinyimagenet", "pbc_blood"]
 preset = "paper"
 seeds = [0, 1, 2]
 
 # %% [markdown]
-# The ratios are the best ones in the authors' code. Any other data set takes those of CIFAR-10.
+# The ratios are the best ones in the authors' code. `pbc_blood` has BloodMNIST's source images, and
+# takes its ratios. Any other data set takes those of CIFAR-10.
 
 # %% tags=["design"]
 configs = parameters.configs()
@@ -44,7 +47,7 @@ BEST_RATIOS = {  # of MAE, of PMAE's pixel target, and of its component target
 
 def methods(dataset):
     """In order of worth, by their rows in the paper's tables."""
-    mae, pixels, components = BEST_RATIOS.get(dataset, BEST_RATIOS["cifar10"])
+    mae, pixels, components = BEST_RATIOS.get(counterpart(dataset), BEST_RATIOS["cifar10"])
     return {
         ("MAE", "oracle", "pixels"): dict(masking="patch", ratio=mae),
         ("PMAE", "oracle", "components"): dict(target="components", ratio=components),
@@ -76,7 +79,8 @@ def plan():
 #
 # Ours is the test accuracy in percent on [CLS], by the paper's SGD probe and by logistic
 # regression. The published figures have the SGD probe, and [choose on the split that they
-# report](../differences.md).
+# report](../differences.md). Those under `pbc_blood` are for BloodMNIST, which has another split
+# and 64 px where ours has 32.
 
 # %%
 from pmae_experiments.display import paragraph, show, table
@@ -92,3 +96,10 @@ show(
     paragraph(f"{len(final)} of the plan's {len(planned)} runs have a record."),
     table(planned_table(planned, records, Published(project_data("")))),
 )
+
+# %% tags=["remove-cell"]
+from myst_nb import glue
+
+for (method, config), record in zip(planned, records, strict=True):
+    if record and (config.dataset, config.seed, method[1]) == ("cifar10", 0, "oracle"):
+        glue(f"{method[0]}_{method[2]}", record["scores"]["linear"]["test"], display=False)

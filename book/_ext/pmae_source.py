@@ -13,7 +13,8 @@ from sphinx.util.docutils import SphinxDirective
 ARCHIVE = "pmae.zip"
 # By kind, so that a reader's own data in the checkout is never published with the site.
 SOURCES = (
-    *("README.md", "LICENSE", "CITATION.cff", "Makefile", "pyproject.toml", "constraints.txt"),
+    *("README.md", "CHANGELOG.md", "LICENSE", "CITATION.cff"),
+    *("Makefile", "pyproject.toml", "constraints.txt"),
     *("_config.yml", "_toc.yml", "environment.yml", "pmae/py.typed", "pmae/**/*.html"),
     *(
         "pmae/**/*.py",
