@@ -39,6 +39,7 @@ parts:
       - file: manual/gpu
       - file: manual/runs
       - file: manual/notebooks
+      - file: manual/library
       - file: manual/python
   - caption: Appendix
     chapters:

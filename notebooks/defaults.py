@@ -10,6 +10,7 @@
 # # What does the default recipe give?
 
 # %% tags=["remove-input"]
+from pmae.results.frames import as_frame
 from pmae_experiments.display import Answer
 
 answer = Answer()
@@ -50,7 +51,7 @@ def on(name, config):
 
 
 records = [[store.obtain(on(name, c)).record for c in configs] for name in as_list(datasets)]
-final = summaries.as_frame(record for group in records for record in group)  # to plot as you like
+final = as_frame(record for group in records for record in group)  # to plot as you like
 
 # %% [markdown]
 # ## Accuracy

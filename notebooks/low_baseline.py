@@ -71,16 +71,14 @@ def plan():
 # not been trained yet.
 
 # %%
-import pandas as pd
-
+from pmae.results.frames import as_frame
 from pmae_experiments.notebook import project_store
 
 titles, planned = zip(*plan(), strict=True)
-rows = [
-    {"Run": title, "Data": record["data"]["name"], "Seed": record["config"]["seed"]}
-    | {name: record["scores_by_pooling"][name]["linear"]["test"] for name in ("cls", "mean")}
-    for title, record in zip(titles, project_store().find_all(planned), strict=True)
-    if record
-]
-final = pd.DataFrame(rows).rename(columns={"cls": "[CLS]", "mean": "Mean of the tokens"})
-final.style.hide().format(precision=1, escape="html")
+found = zip(titles, project_store().find_all(planned), strict=True)
+done = [(title, record) for title, record in found if record]
+final = as_frame(record for _, record in done).assign(run=[title for title, _ in done])
+columns = {"run": "Run", "dataset": "Data", "seed": "Seed", "linear_cls_test": "[CLS]"}
+columns["linear_mean_test"] = "Mean of the tokens"
+shown = final.reindex(columns=list(columns)).rename(columns=columns)
+shown.style.hide().format(precision=1, escape="html")

@@ -83,10 +83,10 @@ def plan():
 # and 64 px where ours has 32.
 
 # %%
+from pmae.results.frames import as_frame
 from pmae_experiments.display import paragraph, show, table
 from pmae_experiments.notebook import project_data, project_store
 from pmae_experiments.published import Published
-from pmae_experiments.summaries import as_frame
 from pmae_experiments.tables.components import planned_table
 
 planned = list(runs())

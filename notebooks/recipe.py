@@ -33,6 +33,7 @@ answer = Answer()
 # %% tags=["hide-cell"]
 from myst_nb import glue
 
+from pmae.results.frames import as_frame
 from pmae.settings import as_list
 from pmae_experiments.display import paragraph, picture, show, table
 from pmae_experiments.edge_map import edge_record, with_edge_map
@@ -40,7 +41,6 @@ from pmae_experiments.notebook import Parameters, project_data, project_store
 from pmae_experiments.pages import sources
 from pmae_experiments.plots.cost import accuracy_by_compute
 from pmae_experiments.published import Published
-from pmae_experiments.summaries import as_frame
 from pmae_experiments.tables import recipes
 
 parameters = Parameters(globals(), own=["patch_ratios"])

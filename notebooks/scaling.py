@@ -123,13 +123,13 @@ def plan():
 # These are the logistic probe's validation scores on [CLS], at 4×192 and 10 epochs.
 
 # %%
+from pmae.results.frames import as_frame
 from pmae_experiments import scaling
 from pmae_experiments.display import frame, panel, paragraph, show, table
 from pmae_experiments.notebook import project_data
 from pmae_experiments.pages import sources
 from pmae_experiments.plots import scaling as plots
 from pmae_experiments.published import Published
-from pmae_experiments.summaries import as_frame
 from pmae_experiments.tables import scaling as tables
 
 sweep = as_frame(filter(None, store.find_all([*trials["MAE"], *trials["PMAE"]])))

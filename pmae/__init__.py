@@ -8,12 +8,11 @@ vectors = pmae.embed(run, "scenes")["embeddings"]
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from pmae import released  # first, since it takes part in the imports of the others
-from pmae.config import Config
 from pmae.errors import PmaeError
 from pmae.maskings import register_basis, register_objective
 
 if TYPE_CHECKING:
+    from pmae import probes, transforms
     from pmae.commands.embed import embed
     from pmae.commands.evaluate import evaluate
     from pmae.commands.export import export
@@ -21,8 +20,12 @@ if TYPE_CHECKING:
     from pmae.commands.inspect import inspect
     from pmae.commands.predict import predict
     from pmae.commands.pretrain import pretrain
+    from pmae.commands.probe import probe
     from pmae.commands.segment import segment
     from pmae.commands.sweep import sweep
+    from pmae.config import Config
+    from pmae.model import vit_tiny_patch8
+    from pmae.results.frames import read_records
     from pmae.results.run import Run
 
 __version__ = "0.1.0"
@@ -37,22 +40,31 @@ __all__ = [
     "inspect",
     "predict",
     "pretrain",
+    "probe",
+    "probes",
+    "read_records",
     "register_basis",
     "register_objective",
     "segment",
     "sweep",
+    "transforms",
+    "vit_tiny_patch8",
 ]
-
-# These load PyTorch, which `pmae --help` should not wait for.
-_COMMANDS = [name for name in __all__ if name.islower() and not name.startswith("register")]
-_MODULES = {name: f"pmae.commands.{name}" for name in _COMMANDS} | {"Run": "pmae.results.run"}
+# Each is imported on use: `pmae --help` needs no PyTorch, and the library none of the commands.
+_HOMES = {
+    "Config": "config",
+    "Run": "results.run",
+    "read_records": "results.frames",
+    "vit_tiny_patch8": "model",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return getattr(importlib.import_module(_MODULES[name]), name)
-    if f"pmae.{name}" in released.MODULES:
+    if name in ("probes", "transforms"):
         return importlib.import_module(f"pmae.{name}")
+    if name in __all__:
+        home = _HOMES.get(name, f"commands.{name}")
+        return getattr(importlib.import_module(f"pmae.{home}"), name)
     raise AttributeError(f"module 'pmae' has no attribute {name!r}")
 
 

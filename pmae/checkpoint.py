@@ -25,16 +25,17 @@ from pmae.files import check_version, write_bytes
 FORMAT_VERSION = 1
 
 
-def _checksum(tensors: Mapping[str, Tensor]) -> int:
-    checksum = 0
+def checksum(tensors: Mapping[str, Tensor]) -> int:
+    total = 0
     for name in sorted(tensors):
-        checksum = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, checksum)
-    return checksum
+        values = tensors[name].cpu().contiguous().flatten()
+        total = zlib.crc32(values.view(torch.uint8).numpy().data, total)
+    return total
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: dict[str, Any]) -> None:
     packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    header = header | {"checksum": _checksum(packed)}
+    header = header | {"checksum": checksum(packed)}
     write_bytes(path, safetensors.torch.save(packed, {"pmae": json.dumps(header)}))
 
 
@@ -48,7 +49,7 @@ def read_tensors(path: Path, newest: int) -> tuple[dict[str, Tensor], dict[str, 
         described = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
         header = json.loads(described.get("__metadata__", {}).get("pmae", "{}"))
         check_version(path, header, newest)
-        if "checksum" in header and header.pop("checksum") != _checksum(tensors):
+        if "checksum" in header and header.pop("checksum") != checksum(tensors):
             raise ValueError("its checksum differs")
         return tensors, header
     except (safetensors.SafetensorError, ValueError) as error:

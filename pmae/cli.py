@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import pmae
-from pmae.config import Config, FinetuneConfig, SegmentConfig, names_of_role
+from pmae.config import OF_PROBE, Config, FinetuneConfig, SegmentConfig, names_of_role
 from pmae.console import is_rank_zero, say
 from pmae.errors import PmaeError, explained, unknown
 from pmae.presets import PRESETS
@@ -33,6 +33,7 @@ GROUPS = {
 USAGE = {
     "inspect": "NAME_OR_PATH",
     "pretrain": "--dataset NAME_OR_PATH --out RUN",
+    "probe": "NAME_OR_PATH --encoder NAME --out RUN",
     "sweep": "--grid NAME=A,B --out FOLDER",
     "evaluate": "RUN",
     "finetune": "RUN",
@@ -71,6 +72,12 @@ def _add_settings(parser: argparse.ArgumentParser, kind: type, names: Sequence[s
             group.add_argument(flag, metavar="X", help=text)
 
 
+def _add_classifier(parser: argparse.ArgumentParser) -> None:
+    kinds = "linear, finetuned, or from --compare public or joined [default: linear]"
+    parser.add_argument("--classifier", metavar="X", help=kinds)
+    parser.add_argument("--source", metavar="X", help="one evaluation or fine-tuning, of several")
+
+
 def build_parser() -> tuple[Parser, dict[str, Parser]]:
     parser = Parser(prog="pmae", description="Pre-train and probe small masked autoencoders.")
     parser.add_argument("--version", action="version", version=f"pmae {pmae.__version__}")
@@ -102,6 +109,16 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     )
     _add_settings(sub, Config, list(rules(Config)))
 
+    sub = command(
+        "probe", "probe a frozen encoder from timm, or an export, as pretrain does", False
+    )
+    sub.add_argument("dataset", metavar="NAME_OR_PATH", help=rules(Config)["dataset"].help)
+    sub.add_argument("--encoder", required=True, metavar="X", help="such as resnet18.a1_in1k")
+    sub.add_argument("--out", required=True, metavar="RUN", help="the run's folder")
+    sub.add_argument("--overwrite", action="store_true", help="replace another run there")
+    sub.add_argument("--image-size", metavar="X", help="pixels a side; unset, the encoder's own")
+    _add_settings(sub, Config, [n for n in OF_PROBE if n not in ("dataset", "image_size")])
+
     sub = command("sweep", "pre-train with each combination of some settings", False)
     sub.add_argument("--out", required=True, metavar="FOLDER", help="gets a folder for each run")
     pairs: dict[str, Any] = {"action": "extend", "nargs": "+"}
@@ -122,9 +139,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     sub = command("predict", "classify new images, and flag those unlike the training images")
     sub.add_argument("dataset", metavar="FOLDER", help="or an .npz file")
     sub.add_argument("--out", required=True, metavar="FILE", help="a .csv file")
-    kinds = "linear, finetuned, or from --compare public or joined [default: linear]"
-    sub.add_argument("--classifier", metavar="X", help=kinds)
-    sub.add_argument("--source", metavar="X", help="one evaluation or fine-tuning, of several")
+    _add_classifier(sub)
     _add_settings(sub, Config, ["skip_bad", "no_data", "device"])
 
     sub = command("embed", "write a vector for each image")
@@ -134,9 +149,10 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     sub.add_argument("--batch-size", metavar="N", help="images at a time")
     _add_settings(sub, Config, [*READING, "device"])
 
-    sub = command("export", "write the encoder as a folder that timm loads")
+    sub = command("export", "write the encoder for timm, and the whole classifier for PyTorch")
     sub.add_argument("--out", required=True, metavar="FOLDER", help="the model's folder")
     sub.add_argument("--overwrite", action="store_true", help="replace another model there")
+    _add_classifier(sub)
 
     sub = command("segment", "make object masks with a SAM, or resume doing so", False)
     sub.add_argument("dataset", metavar="NAME_OR_PATH", help=rules(Config)["dataset"].help)
@@ -149,10 +165,10 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
 
 
 def _dispatch(command: str, arguments: dict[str, Any]) -> None:
-    if command == "pretrain":
+    if command in ("pretrain", "probe"):
         # Mistakes in the settings are refused before PyTorch takes seconds to load.
         Config(**{name: value for name, value in arguments.items() if name in rules(Config)})
-        run = pmae.pretrain(**arguments)
+        run = getattr(pmae, command)(**arguments)
         if is_rank_zero():
             print(run)
             say(f"Report: {run.report_path}")

@@ -23,6 +23,7 @@ RANDOM_RATIOS = (0.1, 0.9)
 # The settings that a record or a checkpoint of the first release does not have.
 ADDED = {"split_column", "layout", "no_data", "mask_background", "group_column"}
 ADDED |= {"compare", "compare_size", "label_curve", "init", "decay_all"}
+OF_OUR_ENCODER = ("pooling", "curve")  # the settings of scoring that no other encoder takes
 DEFAULT_GRID = 8  # patches a side, where their size is unset
 
 
@@ -327,6 +328,10 @@ class Config:
         return self.image_size // self.patch
 
     @property
+    def patches(self) -> int:
+        return self.grid**2
+
+    @property
     def patch(self) -> int:
         """`patch_size`, once it is resolved."""
         assert self.patch_size is not None, "resolve the config against the data first"
@@ -422,6 +427,12 @@ def _fewest(values: dict[str, Any]) -> dict[str, Any]:
 
 def names_of_role(*roles: Role) -> list[str]:
     return [name for name, rule in rules(Config).items() if rule.role in roles]
+
+
+OF_PROBE = [
+    *(name for name in names_of_role("data", "evaluation") if name not in OF_OUR_ENCODER),
+    *("image_size", "limit", "seed", "device"),
+]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,10 @@ class PmaeError(Exception):
     """A problem that the user can fix. The message names the cause and the remedy."""
 
 
+class InputError(PmaeError, ValueError):
+    """A tensor or an argument that a piece of the library cannot take."""
+
+
 class MissingDataError(PmaeError):
     """A data set that is not on this machine."""
 

@@ -7,7 +7,8 @@ P = patch_size² · C values in a patch.
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Protocol
 
 import torch
 import torch.nn.functional as F
@@ -15,7 +16,7 @@ from timm.layers import Attention, LayerNorm
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
-from pmae.config import Config
+from pmae.errors import InputError
 from pmae.randomness import Stream, seeded
 
 GRID = 3  # cells a side, for the pooling `grid`
@@ -24,6 +25,29 @@ INITS: dict[str, Callable[[Tensor], Tensor]] = {
     "xavier": nn.init.xavier_uniform_,
     "normal": partial(nn.init.normal_, std=0.02),
 }
+
+
+class Sizes(Protocol):
+    """What the model reads of a `Config`. An encoder alone needs none of the decoder's."""
+
+    @property
+    def image_size(self) -> Any: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def depth(self) -> int: ...
+    @property
+    def heads(self) -> int: ...
+    @property
+    def decoder_width(self) -> int: ...
+    @property
+    def decoder_depth(self) -> int: ...
+    @property
+    def decoder_heads(self) -> int: ...
+    @property
+    def init(self) -> str: ...
+    @property
+    def patch(self) -> int: ...
 
 
 def patchify(images: Tensor, patch_size: int) -> Tensor:
@@ -55,7 +79,7 @@ def take_tokens(tokens: Tensor, kept: Tensor) -> Tensor:
     return tokens.gather(1, kept[..., None].expand(-1, -1, tokens.shape[-1]))
 
 
-def encoder_arguments(config: Config, channels: int) -> dict[str, Any]:
+def encoder_arguments(config: Sizes, channels: int) -> dict[str, Any]:
     """The arguments with which timm builds this encoder."""
     return {
         "img_size": config.image_size,
@@ -81,16 +105,23 @@ def _initialise(model: nn.Module, init: str) -> None:
 class Encoder(VisionTransformer):
     """timm's ViT with fixed positions, which can also run on some of the patches alone."""
 
-    def __init__(self, config: Config, channels: int, drop_path: float = 0.0) -> None:
-        super().__init__(**encoder_arguments(config, channels), drop_path_rate=drop_path)
+    def __init__(self, config: Sizes, channels: int, drop_path: float = 0.0, **more: Any) -> None:
+        """`more` are further arguments of timm's."""
+        arguments: Any = encoder_arguments(config, channels) | {"drop_path_rate": drop_path}
+        super().__init__(**arguments | more)
+        self.image_shape = channels, config.image_size, config.image_size
         self.patch_size = config.patch
         _initialise(self, config.init)
         nn.init.normal_(self.get_parameter("cls_token"), std=0.02)
-        positions = sincos_positions(self.patch_embed.grid_size[0], config.width)
+        positions = sincos_positions(self.patch_embed.grid_size[0], self.embed_dim)
         self.pos_embed = nn.Parameter(positions, requires_grad=False)
 
     def encode(self, images: Tensor, kept: Tensor | None = None) -> Tensor:
         """Tokens [B, 1 + K, W] for [CLS] and the patches `kept` [B, K], or all of them."""
+        if images.shape[1:] != self.image_shape:
+            raise InputError(
+                f"The encoder takes {['B', *self.image_shape]}, not {[*images.shape]}."
+            )
         patches = patchify(images, self.patch_size)
         positions = self.get_parameter("pos_embed")[:, 1:].expand(len(images), -1, -1)
         if kept is not None:
@@ -101,6 +132,17 @@ class Encoder(VisionTransformer):
         tokens = F.linear(patches, weight, projection.bias) + positions
         cls = self.get_parameter("cls_token").expand(len(images), -1, -1)
         return self.norm(self.blocks(torch.cat([cls, tokens], dim=1)))
+
+
+def vit_tiny_patch8(
+    img_size: int = 32, in_chans: int = 3, num_classes: int = 0, **timm_arguments: Any
+) -> Encoder:
+    """The paper's untrained ViT-T/8. Calling it gives the [CLS] token, unless it has classes."""
+    if not isinstance(img_size, int) or img_size < 8 or img_size % 8:
+        raise InputError(f"img_size must be one multiple of 8, not {img_size!r}.")
+    sizes: Any = SimpleNamespace(image_size=img_size, patch=8, width=192, depth=12, heads=3)
+    sizes.init = "xavier"
+    return Encoder(sizes, in_chans, num_classes=num_classes, **timm_arguments)
 
 
 def pool(tokens: Tensor, pooling: str) -> Tensor:
@@ -119,12 +161,12 @@ class Decoder(nn.Module):
 
     positions: Tensor
 
-    def __init__(self, config: Config, channels: int) -> None:
+    def __init__(self, config: Sizes, channels: int) -> None:
         super().__init__()
-        width = config.decoder_width
+        width, side = config.decoder_width, config.image_size // config.patch
         self.embed = nn.Linear(config.width, width)
         self.mask_token = nn.Parameter(0.02 * torch.randn(1, 1, width))
-        self.register_buffer("positions", sincos_positions(config.grid, width), persistent=False)
+        self.register_buffer("positions", sincos_positions(side, width), persistent=False)
         self.blocks = nn.Sequential(
             *(
                 Block(width, config.decoder_heads, qkv_bias=True, norm_layer=LayerNorm)
@@ -152,7 +194,7 @@ class Decoder(nn.Module):
 class Autoencoder(nn.Module):
     """Encoder and decoder."""
 
-    def __init__(self, config: Config, channels: int) -> None:
+    def __init__(self, config: Sizes, channels: int) -> None:
         super().__init__()
         self.encoder = Encoder(config, channels)
         self.decoder = Decoder(config, channels)
@@ -169,7 +211,7 @@ def use_fused_attention(model: nn.Module, fused: bool) -> None:
             module.fused_attn = fused  # type: ignore[misc]  # Final for TorchScript alone
 
 
-def untrained_encoder(config: Config, channels: int) -> Encoder:
-    """With the random weights of `config`'s seed."""
+def untrained_encoder(config: Any, channels: int) -> Encoder:
+    """With the random weights of a `Config`'s seed."""
     with seeded(config.seed, Stream.WEIGHTS):
         return Encoder(config, channels)

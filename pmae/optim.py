@@ -1,4 +1,4 @@
-"""Optimisers and the learning-rate schedule."""
+"""The optimisers of pre-training, and their step."""
 
 import math
 from collections import defaultdict
@@ -9,17 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from pmae.config import Config
+from pmae.schedule import schedule
 
 BETAS = (0.9, 0.95)
 QUINTIC = (3.4445, -4.7750, 2.0315)  # of x, x³ and x⁵, from Jordan et al. (2024)
 NEWTON_SCHULZ_STEPS = 5
-
-
-def schedule(progress: float, warmup: float) -> float:
-    """The rate's factor at `progress` in [0, 1]: a linear rise until `warmup`, then a cosine."""
-    if progress < warmup:
-        return progress / warmup
-    return 0.5 * (1 + math.cos(math.pi * (progress - warmup) / (1 - warmup)))
 
 
 def rate_factor(config: Config, step: int, steps: int) -> float:
@@ -209,11 +203,3 @@ def build_optimisers(
     if matrices:
         optimisers.append(Muon(matrices, config.muon_lr, config.weight_decay, dtype))
     return optimisers
-
-
-def set_rates(optimisers: Iterable[torch.optim.Optimizer], factor: float) -> None:
-    """Set each group's rate to `factor` times the rate that it was built with."""
-    for optimiser in optimisers:
-        for group in optimiser.param_groups:
-            rate = factor * group.setdefault("peak_lr", group["lr"])
-            group["lr"] = group["lr"].fill_(rate) if torch.is_tensor(group["lr"]) else rate

@@ -48,7 +48,9 @@ def _is_embeddings(path: Path) -> bool:
 def _is_export(path: Path) -> bool:
     if "format_version" not in json.loads(path.with_name("config.json").read_bytes())["pmae"]:
         return False
-    card = rb"---\nlibrary_name: timm\n.*# A ViT pre-trained with pmae\n.*use of these weights\.\n"
+    card = rb"---\nlibrary_name: timm\n.*# [\w -]+ with pmae\n.*use of these weights\.\n"
+    if path.suffix == ".pt2":  # only the ledger can vouch for one
+        return False
     return path.name != "README.md" or re.fullmatch(card, path.read_bytes(), re.DOTALL) is not None
 
 

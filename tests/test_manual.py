@@ -50,3 +50,11 @@ def test_the_way_from_a_folder_to_a_classifier(tmp_path, monkeypatch):
         assert cli(*words, *small) == 0, words
     assert len(Path("answers.csv").read_text().splitlines()) == 21
     assert "Public encoder + ours" in next(Path("runs/cells").glob("*/*.html")).read_text("utf-8")
+
+
+def test_the_librarys_page_runs_and_its_probes_beat_chance():
+    page = (TOP / "book/manual/library.md").read_text("utf-8")
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), found := {})
+    assert found["loss"].isfinite() and found["tokens"].shape == (8, 5, 192)
+    chance = 1 / len(found["probe"].classes_)
+    assert found["probe"].score(found["features"][:400], found["labels"][:400]) > chance

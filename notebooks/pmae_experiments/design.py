@@ -11,7 +11,6 @@ from pmae.settings import as_list, parse_settings
 from pmae_experiments.published import Method, method_of
 
 PRESET = "reduced"
-SEEDS = (0, 1, 2)
 # What an experiment decides, so that a caller may not. These values are the paper's method.
 METHOD: dict[str, Any] = {
     "masking": "pca",

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import torch
 
+from pmae import solvers
 from pmae.commands.planning import plan
 from pmae.config import EVALUATION_VERSION, Config
 from pmae.data.preprocessing import Preprocessing
@@ -11,7 +12,6 @@ from pmae.device import pick_device
 from pmae.files import digest
 from pmae.objectives.edges import EdgeLoss
 from pmae.results.records import Record, environment, read_record, write_record
-from pmae.scoring import probes
 from pmae.scoring.baselines import on_edges
 from pmae.scoring.features import labelled_samples
 from pmae_experiments.store import Store
@@ -22,7 +22,7 @@ DECIDING = ("image_size", "limit", "normalise")
 def place_of(record: Record) -> Path:
     """Within a store: that of the edge map on this record's data."""
     settings = [record["config"][name] for name in DECIDING]
-    versions = [EVALUATION_VERSION, EdgeLoss.version, probes.VERSIONS["linear"]]
+    versions = [EVALUATION_VERSION, EdgeLoss.version, solvers.VERSIONS["linear"]]
     key = digest([versions, record["data"]["fingerprint"], settings])
     return Path(record["data"]["name"], "edges", f"{key}.json")
 

@@ -15,7 +15,7 @@ from pmae_experiments.results import Results
 from pmae_experiments.store import Store, place
 from pmae_experiments.study import Study
 from pmae_experiments.tables import components as tables
-from pmae_experiments.tables.claims import Tests, count_verdicts, verdicts_table
+from pmae_experiments.tables.claims import Tests, verdicts_table
 
 
 def sources(notebook: str, records: Mapping[str, Record], store: Store | None = None) -> Text:
@@ -114,10 +114,6 @@ def verdicts(*results: Results, ours_too: bool = True) -> Text:
     if not (tests := _tests(*results)):
         return paragraph("The claims are about probes, so without labels there is no verdict.")
     return table(verdicts_table(tests, results[0].published, ours_too))
-
-
-def tally(*results: Results) -> str:
-    return count_verdicts(_tests(*results))
 
 
 def not_run(results: Results) -> None:

@@ -15,9 +15,9 @@ from pmae.bases import obtain_basis
 from pmae.config import Config
 from pmae.data.preprocessing import to_unit
 from pmae.data.scenes import generate
-from pmae.objectives.components import draw_hidden, split
-from pmae.objectives.objects import choose_objects, draw_objects
-from pmae.objectives.patches import draw_kept, hidden_patches
+from pmae.transforms.components import draw_hidden, split
+from pmae.transforms.objects import choose_objects, draw_objects
+from pmae.transforms.patches import draw_kept, hidden_patches
 from pmae_experiments.display import NO_MATHS, Text
 from pmae_experiments.plots.method import BASES_SIZE as SIZE
 from pmae_experiments.plots.method import Example, photograph_squares

@@ -160,10 +160,3 @@ def train(study: Study, jobs: Iterable[Job] | None = None) -> None:
     """Make the records that are missing, of `jobs` or of all."""
     for job in study.missing(jobs):
         study.store.obtain(job.config, recipe=job.recipe, after=job.after, exam=job.exam)
-
-
-def complete(studies: Sequence[Study]) -> None:
-    """Say what has no record, and train it."""
-    announce(studies)
-    for study in studies:
-        train(study)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pmae.config import Config
+from pmae.results.frames import as_row
 from pmae.results.records import Record
 from pmae_experiments.chapters import Notebook
 from pmae_experiments.claims import BASELINE_NAMES, at_a_quarter
 from pmae_experiments.published import Curve
 from pmae_experiments.store import Store
-from pmae_experiments.study import score
 from pmae_experiments.tables.recipes import training_flops
 from pmae_experiments.verdicts import FEWEST_SEEDS, Comparison
 
@@ -54,12 +54,11 @@ CLAIMS = [
 
 
 def _measured(record: Record) -> dict[str, Any]:
-    pooled, split = record["scores_by_pooling"], record["reported"]["split"]
-    row: dict[str, Any] = {"flops": training_flops(record)}
-    for name, probe in (("logistic", "linear"), ("sgd", "linear_sgd")):
-        row |= {f"{name}_{tokens}": pooled[tokens][probe][split] for tokens in ("cls", "mean")}
-    row |= {name: score(record, name) for name in (*NONLINEAR, *record["baselines"])}
-    row["val"] = score(record, split="val")
+    flat, split = as_row(record), record["reported"]["split"]
+    names = {n: n.replace("logistic", "linear").replace("sgd", "linear_sgd") for n in PROBES}
+    names |= {name: name for name in (*NONLINEAR, *record["baselines"])}
+    row = {name: flat[f"{column}_{split}"] for name, column in names.items()}
+    row |= {"flops": training_flops(record), "val": flat["linear_val"]}
     if curve := record.get("curve"):
         row |= {"curve": curve, "quarter_val": at_a_quarter(curve)}
     return row

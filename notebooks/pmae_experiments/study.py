@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pmae.config import Config, FinetuneConfig
+from pmae.results.frames import as_row
 from pmae.results.records import Record
 from pmae_experiments.design import PRESET, SWEPT_ONCE, Arm, Experiment, finetuning_recipe
 from pmae_experiments.diagnostics import Diagnostics
@@ -193,12 +194,13 @@ class Study:
         if not record["scores"]:
             return row
         split = record["reported"]["split"]
-        row |= {"split": split, "linear_val": score(record, split="val")}
-        row |= {name: score(record, name) for name in record["scores"] | record["baselines"]}
-        if record["baselines"]:
-            row["edges"] = score(with_edge_map(self.store, record), "edges")
-        for pooling, probes in record["scores_by_pooling"].items():
-            row |= {f"{name}_{pooling}": entry[split] for name, entry in probes.items()}
+        flat = as_row(with_edge_map(self.store, record) if record["baselines"] else record)
+        row |= {"split": split, "linear_val": flat["linear_val"]}
+        row |= {
+            n.removesuffix(f"_{split}"): v
+            for n, v in flat.items()
+            if n.endswith(f"_{split}") and n != "score_test"
+        }
         if seed in self._finetuned_seeds(arm):
             row["finetune"] = score(self._need(self._finetuning(arm, seed)), "finetune")
         return row

@@ -2,13 +2,9 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
-from pmae.results.summary import ALL_BASELINES, BASELINES, Record, best_baseline
-
-if TYPE_CHECKING:
-    import pandas as pd
+from pmae.results.summary import ALL_BASELINES, Record
 
 
 def machine(record: Record) -> str:
@@ -42,23 +38,6 @@ def over_seeds(values: Sequence[float], digits: int = 1, signed: bool = False) -
     return f"{statistics.mean(values):{'+' * signed},.{digits}f}{spread}"
 
 
-def comparison_table(groups: Sequence[Sequence[Record]]) -> list[list[str]]:
-    """The linear probe and the baselines. Each group holds the seeds of one data set."""
-    rows = [["Data set", "Pre-trained", *BASELINES.values(), "Lead over the best baseline"]]
-    for records in groups:
-        name = records[0]["data"]["name"]
-        if not records[0]["baselines"]:
-            rows.append([f"{name} (not probed)", *["n/a"] * (len(rows[0]) - 1)])
-            continue
-        split = records[0]["reported"]["split"]
-        ours = [record["scores"]["linear"][split] for record in records]
-        theirs = [[record["baselines"][n][split] for record in records] for n in BASELINES]
-        leads = [score - best_baseline(r)[1] for score, r in zip(ours, records, strict=True)]
-        title = name if split == "test" else f"{name} ({split})"
-        rows.append([title, *map(over_seeds, (ours, *theirs, leads))])
-    return rows
-
-
 def cost_table(groups: Sequence[Sequence[Record]]) -> list[list[str]]:
     """What training took. Each group holds the seeds of one data set."""
     rows = [["Data set", "Epochs", "Images seen", "Seconds", "Images a second", "Machine"]]
@@ -70,16 +49,3 @@ def cost_table(groups: Sequence[Sequence[Record]]) -> list[list[str]]:
             [records[0]["data"]["name"], str(records[0]["config"]["epochs"]), *cells, machines]
         )
     return rows
-
-
-def as_frame(records: Iterable[Record]) -> "pd.DataFrame":
-    """A row for each record: its settings, and each score on val and on test."""
-    import pandas as pd  # late: a run on a GPU machine may have only what training needs
-
-    rows = []
-    for record in records:
-        row = record["config"] | {"dataset": record["data"]["name"]}
-        for name, entry in (record["scores"] | record["baselines"]).items():
-            row |= {f"{name}_val": entry["val"], f"{name}_test": entry["test"]}
-        rows.append(row | {"training_seconds": record["training_seconds"]})
-    return pd.DataFrame(rows)

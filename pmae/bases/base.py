@@ -5,7 +5,7 @@ from typing import Self
 
 from torch import Tensor, nn
 
-from pmae.data.preprocessing import Subset
+from pmae.bases.sample import Images
 
 
 class Basis(nn.Module, ABC):
@@ -26,7 +26,7 @@ class Basis(nn.Module, ABC):
         super().__init__()
         self.shape = shape
         for name, tensor in tensors.items():
-            self.register_buffer(name, tensor, persistent=False)
+            self.register_buffer(name, tensor)
 
     @property
     def shares(self) -> Tensor:
@@ -35,8 +35,8 @@ class Basis(nn.Module, ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, sample: Subset, components: int | None = None) -> Self:
-        """Fit the leading `components`, or all, to `sample`."""
+    def fit(cls, sample: Images, components: int | None = None) -> Self:
+        """Fit the leading `components`, or all, to images [N, C, H, W] or to batches of them."""
 
     @staticmethod
     @abstractmethod

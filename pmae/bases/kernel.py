@@ -8,7 +8,7 @@ import math
 from typing import Self
 
 from pmae.bases.pca import PCA, centred, eigenpairs, mean_of
-from pmae.data.preprocessing import Subset
+from pmae.bases.sample import Images, as_sample
 
 
 class Kernel(PCA):
@@ -18,7 +18,8 @@ class Kernel(PCA):
     options = ("gamma",)
 
     @classmethod
-    def fit(cls, sample: Subset, components: int | None = None, gamma: float = 1.0) -> Self:
+    def fit(cls, sample: Images, components: int | None = None, gamma: float = 1.0) -> Self:
+        sample = as_sample(sample)
         mean = mean_of(sample)
         kernel = mean.new_zeros(len(mean), len(mean))
         for chunk in centred(sample, mean):

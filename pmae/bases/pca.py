@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from pmae.bases.base import Basis
-from pmae.data.preprocessing import Subset
-from pmae.errors import PmaeError
+from pmae.bases.sample import Images, Sample, as_sample
+from pmae.errors import InputError
 from pmae.products import linear, matmul
 
 OVERSAMPLING = 32
@@ -22,12 +22,12 @@ PASSES = 4
 NEGLIGIBLE = 3e-7
 
 
-def mean_of(sample: Subset) -> Tensor:
+def mean_of(sample: Sample) -> Tensor:
     sums = [chunk.flatten(1).sum(dim=0).double() for chunk in sample.chunks()]
     return (sum(sums[1:], sums[0]) / len(sample)).float()
 
 
-def centred(sample: Subset, mean: Tensor) -> Iterator[Tensor]:
+def centred(sample: Sample, mean: Tensor) -> Iterator[Tensor]:
     return (chunk.flatten(1) - mean for chunk in sample.chunks())
 
 
@@ -37,7 +37,7 @@ def eigenpairs(matrix: Tensor) -> tuple[Tensor, Tensor]:
     return values[kept].flip(0), vectors.T[kept].flip(0)
 
 
-def _by_covariance(sample: Subset, mean: Tensor) -> tuple[Tensor, Tensor]:
+def _by_covariance(sample: Sample, mean: Tensor) -> tuple[Tensor, Tensor]:
     """The D×D problem."""
     scatter = mean.new_zeros(len(mean), len(mean))
     for chunk in centred(sample, mean):
@@ -45,7 +45,7 @@ def _by_covariance(sample: Subset, mean: Tensor) -> tuple[Tensor, Tensor]:
     return eigenpairs(scatter)
 
 
-def _by_gram(sample: Subset, mean: Tensor) -> tuple[Tensor, Tensor]:
+def _by_gram(sample: Sample, mean: Tensor) -> tuple[Tensor, Tensor]:
     """The N×N problem: if XXᵀu = λu, then Xᵀu / √λ is a unit eigenvector of XᵀX."""
     x = torch.cat(list(centred(sample, mean)))
     values, vectors = eigenpairs(x @ x.T)
@@ -56,7 +56,7 @@ def _by_gram(sample: Subset, mean: Tensor) -> tuple[Tensor, Tensor]:
     return values, torch.linalg.solve_triangular(factor, vectors, upper=False)
 
 
-def _by_iteration(sample: Subset, mean: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def _by_iteration(sample: Sample, mean: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The leading `count` by subspace iteration (Halko et al., 2011), in O(D · count) memory."""
     generator = torch.Generator().manual_seed(0)
     image = torch.randn(len(mean), count + OVERSAMPLING, generator=generator).to(mean.device)
@@ -82,15 +82,13 @@ class PCA(Basis):
     vectors: Tensor  # [K, D]
 
     @classmethod
-    def fit(cls, sample: Subset, components: int | None = None) -> Self:
+    def fit(cls, sample: Images, components: int | None = None) -> Self:
+        sample = as_sample(sample)
         count, dimensions = len(sample), math.prod(sample.shape)
         mean = mean_of(sample)
         total = sum(float(chunk.square().sum()) for chunk in centred(sample, mean))
         if total < 1e-9 * count * dimensions:
-            raise PmaeError(
-                f"The training images of {sample.data.name} are all the same, so they have no "
-                "components. Give at least two different images."
-            )
+            raise InputError("The images are all the same, so they have no components.")
         if components and _iterates(count, dimensions, components):
             values, vectors = _by_iteration(sample, mean, components)
         else:

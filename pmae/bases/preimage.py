@@ -5,7 +5,6 @@ have about the kernel's inner products, so their principal components are about 
 """
 
 import math
-from dataclasses import replace
 from typing import Self
 
 import torch
@@ -13,7 +12,7 @@ from torch import Tensor
 
 from pmae.bases.base import Basis
 from pmae.bases.pca import eigenpairs, mean_of
-from pmae.data.preprocessing import Subset
+from pmae.bases.sample import Images, as_sample
 
 LANDMARKS = 1024
 WEAKEST = 1e-5  # of the landmarks' kernel: fp32's rounding would swamp a weaker eigenvector
@@ -43,10 +42,14 @@ class KernelPreimage(Basis):
     preimages: Tensor  # [K, D]
 
     @classmethod
-    def fit(cls, sample: Subset, components: int | None = None, gamma: float = 1.0) -> Self:
-        # A split's rows are in the order of their digests, so the first are a random sample.
-        first = replace(sample, rows=sample.rows[:LANDMARKS])
-        landmarks = torch.cat(list(first.chunks())).flatten(1)
+    def fit(cls, sample: Images, components: int | None = None, gamma: float = 1.0) -> Self:
+        sample = as_sample(sample)
+        first: list[Tensor] = []  # a run's images are in the order of their hashes, so at random
+        for chunk in sample.chunks():
+            first.append(chunk)
+            if sum(map(len, first)) >= LANDMARKS:
+                break
+        landmarks = torch.cat(first)[:LANDMARKS].flatten(1)
         mean, scale = mean_of(sample), landmarks.new_tensor(gamma / math.prod(sample.shape))
         values, vectors = eigenpairs(rbf(landmarks.double(), landmarks.double(), scale))
         whiten = (vectors.T * values.rsqrt())[:, values > WEAKEST * values[0]]

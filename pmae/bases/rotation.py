@@ -6,7 +6,7 @@ from typing import Self
 import torch
 
 from pmae.bases.pca import NEGLIGIBLE, PCA, centred, mean_of
-from pmae.data.preprocessing import Subset
+from pmae.bases.sample import Images, as_sample
 
 
 class RandomBasis(PCA):
@@ -15,7 +15,8 @@ class RandomBasis(PCA):
     version = 1
 
     @classmethod
-    def fit(cls, sample: Subset, components: int | None = None) -> Self:
+    def fit(cls, sample: Images, components: int | None = None) -> Self:
+        sample = as_sample(sample)
         dimensions, mean = math.prod(sample.shape), mean_of(sample)
         count = min(components or dimensions, dimensions)
         noise = torch.randn(count, dimensions, generator=torch.Generator().manual_seed(0))

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from pmae.bases.base import Basis
-from pmae.data.preprocessing import Subset
+from pmae.bases.sample import Images, as_sample
+from pmae.errors import InputError
 
 
 def _both_sides(matrix: Tensor, images: Tensor) -> Tensor:
@@ -32,8 +33,11 @@ class Separable(Basis):
         """The orthonormal transform of one axis."""
 
     @classmethod
-    def fit(cls, sample: Subset, components: int | None = None) -> Self:
-        matrix = cls.axis_matrix(sample.data.size).float().to(sample.device)
+    def fit(cls, sample: Images, components: int | None = None) -> Self:
+        sample = as_sample(sample)
+        if sample.shape[1] != sample.shape[2]:
+            raise InputError(f"{cls.__name__} needs square images, not {[*sample.shape]}.")
+        matrix = cls.axis_matrix(sample.shape[1]).float().to(sample.device)
         moments = matrix.new_zeros(2, math.prod(sample.shape), dtype=torch.float64)
         for chunk in sample.chunks():
             values = _both_sides(matrix, chunk).flatten(1).double()

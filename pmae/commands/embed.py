@@ -77,7 +77,7 @@ def embed(
     if not run.finished:
         say(f"{run.folder} is unfinished: these are the weights of its last checkpoint.")
     pooling = unchosen_pooling(config)
-    if run.finished and settings.get("pooling", "auto") in ("auto", "search"):
+    if run.probed or (run.finished and settings.get("pooling", "auto") in ("auto", "search")):
         pooling = run.result["pooling"]
     sample = Subset(data, rows, run.preprocessing, device)
     vectors = extract_features(encoder, sample, batch_size, [pooling])[pooling]

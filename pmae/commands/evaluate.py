@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from pmae.config import Config
+from pmae.config import Config, names_of_role
 from pmae.console import say
 from pmae.data import ImageSet
 from pmae.data.describing import describe
@@ -20,7 +20,7 @@ from pmae.scoring.scores import Scored, fit_and_score, why_no_probes
 
 OF_TRAINING = (
     *("history", "loss_curve", "hidden_share", "images_seen", "training_seconds"),
-    *("images_per_second", "objective", "environment"),
+    *("images_per_second", "objective", "environment", "encoder"),
 )
 
 
@@ -49,9 +49,11 @@ def scored_record(
         encoder, steps = run.encoder(), run.checkpoint.header["steps"]
         earlier = read_snapshots(run, steps, encoder) if config.curve else []
         scored = fit_and_score(encoder, config, data, run.preprocessing, device, earlier)
+    given = set(names_of_role("data", "evaluation", "runtime"))
+    anew = sorted(given & result["config"].keys() if run.probed else given)
     record = {
         "keys": result["keys"] | {"evaluation": evaluation_key(config, data.fingerprint)},
-        "config": config.as_dict(),
+        "config": result["config"] | {name: getattr(config, name) for name in anew},
         "data": data.describe(),
         "pretrained_on": result["data"],
         **scored.entries,
@@ -61,13 +63,9 @@ def scored_record(
     return run.marked(record), scored
 
 
-def score_run(run: Run, config: Config, data: ImageSet) -> Record:
-    return scored_record(run, config, data)[0]
-
-
 def labelled_data(run: Run, config: Config) -> ImageSet:
     """`config`'s data as the finished `run` reads it, if a classifier can be scored on it."""
-    trained_on = run.result["data"]["name"]
+    trained_on, made = run.result["data"]["name"], "probed" if run.probed else "pre-trained"
     if config.compare:  # these two may refuse, and so come before any reading
         load_public(config.compare, config.compare_size)
     if config.curve:
@@ -77,9 +75,7 @@ def labelled_data(run: Run, config: Config) -> ImageSet:
         raise PmaeError(
             f"Cannot score {data.name}: {reason}. Give --dataset with class folders, or --labels."
         )
-    say(
-        f"Scoring on {data.name} the encoder that was pre-trained on {trained_on}.", *describe(data)
-    )
+    say(f"Scoring on {data.name} the encoder that was {made} on {trained_on}.", *describe(data))
     return data
 
 
@@ -100,7 +96,7 @@ def evaluate(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
     write_scored(scored, data, run.folder, path.with_suffix(f".{CLASSIFIER}"), table)
     record = write_record(path, record, run.folder)
     say(f"Wrote {path}.")
-    if config.compare or config.group_column != run.config.group_column:
+    if config.compare or config.group_column != run.usable_config.group_column:
         from pmae.results.report import write_report
 
         write_report(run, data, pick_device(config.device), path, scored.vectors)

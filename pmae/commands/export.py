@@ -1,84 +1,32 @@
-"""`export`: an encoder as a folder that plain timm loads, with its preprocessing and a card."""
+"""`export`: a folder with the encoder for plain timm, the whole classifier, and a card."""
 
+import dataclasses
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
+from torch import nn
 
 from pmae.config import Config
 from pmae.console import say
 from pmae.data.preprocessing import Preprocessing
+from pmae.device import default_modes
 from pmae.errors import PmaeError
 from pmae.files import json_bytes
-from pmae.model import GRID, TIMM_POOLING, Encoder, encoder_arguments
-from pmae.outputs import check, writing
+from pmae.model import TIMM_POOLING, encoder_arguments
+from pmae.outputs import CLASSIFIER, check, remove, writing
+from pmae.results.card import card, lacking
+from pmae.results.classifiers import choose
+from pmae.results.programs import classifier_program
 from pmae.results.records import Record
 from pmae.results.run import PathLike, Run
-from pmae.results.summary import (
-    POOLING_NAMES,
-    markdown_table,
-    score_table,
-    token_pooling,
-    verdict,
-    warnings,
-)
+from pmae.results.summary import token_pooling
 from pmae.settings import parse_flag
 
 FORMAT_VERSION = 1
 ARCHITECTURE = "vit_tiny_patch16_224"  # any plain ViT would do: `model_args` sets its shape
-FILES = ("model.safetensors", "config.json", "README.md")
-# For each pooling that timm does not have: what it adds, and how to compute it from the tokens.
-GRID_CODE = (
-    "`torch.nn.functional.adaptive_avg_pool2d("
-    f"t.mT.unflatten(2, model.patch_embed.grid_size), {GRID}).flatten(1)`"
-)
-WIDER = {
-    "mean-max": ("the tokens' maximum", "`torch.cat([t.mean(1), t.amax(1)], 1)`"),
-    "grid": ("the tokens' layout", GRID_CODE),
-    "grid-edges": (
-        "the tokens' layout and pmae's fixed edge map",
-        f"{GRID_CODE}, and then that map",
-    ),
-}
-
-CARD = """\
----
-library_name: timm
-tags:
-- timm
-- {task}
-- masked-autoencoder
----
-# A ViT pre-trained with pmae
-
-{depth} layers of width {width}, on {size} px images in {patch_size} px patches. It was \
-pre-trained without labels for {epochs} epochs on {train:,} images of {dataset}, by \
-{masking} masking at ratio {ratio} (preset `{preset}`, seed {seed}). {output}
-
-## Use
-
-```python
-import timm
-import torch
-from PIL import Image, ImageOps
-
-model = timm.create_model("local-dir:FOLDER", pretrained=True).eval()
-transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-image = ImageOps.exif_transpose(Image.open("IMAGE")).convert("{mode}")
-with torch.no_grad():
-    output = model(transform(image)[None])
-```
-
-The transform resizes the shorter side, keeps the central square and normalises.{input_note}
-
-## Scores
-
-{scores}
-
-## Limits
-
-The scores hold for images like those that they were measured on. The model has not been validated
-for clinical use. The licence of the training images may restrict the use of these weights.
-"""
+WEIGHTS, CONFIG, CARD = FILES = "model.safetensors", "config.json", "README.md"
+WHOLE, PROGRAM = "classifier.pt2", "encoder.pt2"
 
 
 def why_not_timm(preprocessing: Preprocessing) -> str | None:
@@ -90,137 +38,92 @@ def why_not_timm(preprocessing: Preprocessing) -> str | None:
     )
 
 
-def _literal(text: str) -> str:
-    """The user's text as Markdown code, in which no character has a meaning."""
-    return "`" + " ".join(text.replace("`", "'").split()) + "`"
-
-
-def _scores(record: Record) -> str:
-    paragraphs = [verdict(record), *warnings(record)]
-    if record["scores"]:
-        table = markdown_table(score_table(record))
-        paragraphs = [f"On {_literal(record['data']['name'])}:", table, *paragraphs]
-    return "\n\n".join(paragraphs)
-
-
-def _lacking(record: Record, pooling: str) -> str:
-    """What timm's output lacks, where the run's scores and `embed` use a wider pooling."""
-    if record["pooling"] not in WIDER:
-        return ""
-    text = (
-        f"timm's output lacks {WIDER[record['pooling']][0]}, which the linear probe and `pmae "
-        f"embed` use. With `t = model.forward_features(x)[:, 1:]`, their vector is "
-        f"{WIDER[record['pooling']][1]}."
-    )
-    if record["scores"]:
-        split = record["reported"]["split"]
-        own, wide = (
-            record["scores_by_pooling"][p]["linear"][split] for p in (pooling, record["pooling"])
-        )
-        text += (
-            f" On timm's output the probe has {own or 0:.1f}% on {split}, and not {wide or 0:.1f}%."
-        )
-    return text
-
-
-def _card(record: Record, preprocessing: Preprocessing, pooling: str, classifies: bool) -> str:
-    trained_on, note = record.get("pretrained_on") or record["data"], ""
-    if preprocessing.levels:
-        black, white = preprocessing.levels
-        note = (
-            " The training images had more than 8 bits, which `convert` would clip. Give such an "
-            f"image as a float tensor [C, H, W] of `(value - {black:g}) / {white - black:g}`."
-        )
-    elif preprocessing.channels not in (1, 3):
-        note = f" Give each image as a float tensor [{preprocessing.channels}, H, W] from 0 to 1."
-    output = f"Its output is {POOLING_NAMES[pooling]}. {_lacking(record, pooling)}".strip()
-    if classifies:
-        output = (
-            "It was then fine-tuned, and gives a logit for each of `label_names` in config.json."
-        )
-    values = record["config"] | {
-        "task": "image-classification" if classifies else "image-feature-extraction",
-        "size": preprocessing.size,
-        "train": min(trained_on["train"], record["config"]["limit"] or trained_on["train"]),
-        "dataset": _literal(trained_on["name"]),
-        "output": output,
-        "mode": "L" if preprocessing.channels == 1 else "RGB",
-        "input_note": note,
-        "scores": _scores(record),
-    }
-    return CARD.format(**values)
-
-
-def _weights(encoder: Encoder) -> bytes:
-    weights = {name: weight.cpu().contiguous() for name, weight in encoder.state_dict().items()}
-    return safetensors.torch.save(weights, {"format": "pt"})
-
-
-def write_timm_folder(
-    folder: Path,
-    encoder: Encoder,
-    config: Config,
-    preprocessing: Preprocessing,
-    pooling: str,
-    record: Record,
-    overwrite: bool | None = None,
-) -> None:
-    """An encoder with a classifier's head takes its label names from `record`."""
-    channels, size, classes = preprocessing.channels, preprocessing.size, encoder.num_classes
+def our_recipe(config: Config, channels: int, pooling: str, classes: int = 0) -> dict[str, Any]:
     shape = {"global_pool": TIMM_POOLING[pooling], "num_classes": classes}
-    description = {
-        "architecture": ARCHITECTURE,
-        "num_features": config.width,
-        **shape,
+    arguments = encoder_arguments(config, channels) | shape
+    described = {"architecture": ARCHITECTURE, "num_features": config.width, **shape}
+    layers = {"first_conv": "patch_embed.proj", "classifier": "head", "fixed_input_size": True}
+    return described | {"model_args": arguments, "pretrained_cfg": layers}
+
+
+def timm_files(
+    model: nn.Module, recipe: dict[str, Any], view: Preprocessing, record: Record
+) -> dict[str, bytes]:
+    """A model with a classifier's head takes its label names from `record`."""
+    classes = recipe["model_args"]["num_classes"]
+    description = recipe | {
+        "num_classes": classes,
         **({"label_names": record["data"]["classes"]} if classes else {}),
-        "model_args": encoder_arguments(config, channels) | shape,
-        "pretrained_cfg": {
-            "input_size": [channels, size, size],
-            "fixed_input_size": True,
+        "pretrained_cfg": recipe.get("pretrained_cfg", {})
+        | {
+            "input_size": [view.channels, view.size, view.size],
             "interpolation": "bicubic",
             "crop_pct": 1.0,
             "crop_mode": "center",
-            "mean": preprocessing.mean,
-            "std": preprocessing.std,
+            "mean": view.mean,
+            "std": view.std,
             "num_classes": classes,
-            "first_conv": "patch_embed.proj",
-            "classifier": "head",
         },
-        "pmae": {
-            "format_version": FORMAT_VERSION,
-            **record["keys"],
-            "levels": preprocessing.levels,
-        },
+        "pmae": {"format_version": FORMAT_VERSION, **record["keys"], "levels": view.levels},
     }
-    card = _card(record, preprocessing, pooling, classes > 0)
-    contents = _weights(encoder), json_bytes(description), card.encode(errors="replace")
-    with writing(folder, FILES, "model", overwrite) as scratches:
-        for scratch, content in zip(scratches, contents, strict=True):
+    weights = {name: w.cpu().contiguous().clone() for name, w in model.state_dict().items()}
+    return {
+        WEIGHTS: safetensors.torch.save(weights, {"format": "pt"}),
+        CONFIG: json_bytes(description),
+    }
+
+
+def write_folder(
+    folder: Path, files: dict[str, bytes], text: str, overwrite: bool | None = None
+) -> None:
+    files = files | {CARD: text.encode(errors="replace")}
+    with writing(folder, files, "model", overwrite) as scratches:
+        for scratch, content in zip(scratches, files.values(), strict=True):
             scratch.write_bytes(content)
 
 
-def export(run: PathLike, out: PathLike, overwrite: bool = False) -> Path:
-    """Write the folder that `timm.create_model("local-dir:OUT", pretrained=True)` loads."""
-    run, folder = Run(run), Path(out).expanduser()
-    record, preprocessing = run.marked(run.result), run.preprocessing
-    if reason := why_not_timm(preprocessing):
+@default_modes()
+def export(
+    run: PathLike,
+    out: PathLike,
+    overwrite: bool = False,
+    classifier: str | None = None,
+    source: PathLike | None = None,
+) -> Path:
+    """Write the folder that `timm.create_model("local-dir:OUT", pretrained=True)` loads.
+
+    Its `classifier.pt2` is the classifier that `predict` would use, or the one that `classifier`
+    and `source` name as they do there.
+    """
+    run, folder, overwrite = Run(run), Path(out).expanduser(), parse_flag("overwrite", overwrite)
+    record, view, encoder = run.marked(run.result), run.preprocessing, run.encoder()
+    if folder.resolve() == run.folder.resolve() and run.probed:
+        raise PmaeError(f"{folder} is the run itself. Choose another folder.")
+    pooling, files, whole = token_pooling(record), dict[str, bytes](), None
+    if run.probed:
+        view, recipe = dataclasses.replace(encoder.view, levels=view.levels), encoder.recipe
+        files = timm_files(encoder.model, recipe, view, record) if recipe else {}
+        files = files or {PROGRAM: run.program_path.read_bytes()}
+    elif not (reason := why_not_timm(view)):
+        recipe = our_recipe(run.usable_config, view.channels, pooling)
+        files = timm_files(encoder, recipe, view, record)
+    elif not classifier:
         raise PmaeError(
-            f"Cannot export {run.folder}: {reason}.\n"
-            "Use 'pmae embed' with this run, or pre-train with --normalise channel."
+            f"Cannot export {run.folder} for timm: {reason}.\nUse 'pmae embed', or add "
+            "--classifier linear for the whole classifier alone."
         )
-    overwrite, encoder, weights = (
-        parse_flag("overwrite", overwrite),
-        run.encoder(),
-        folder / FILES[0],
-    )
-    for name in FILES:
+    known = (*FILES, WHOLE, PROGRAM)
+    for name in known:
         check(folder / name, "model", overwrite)
-    if weights.exists() and not overwrite and weights.read_bytes() != _weights(encoder):
+    there = next((name for name in (WEIGHTS, PROGRAM, WHOLE) if (folder / name).exists()), None)
+    if there and not overwrite and (folder / there).read_bytes() != files.get(there):
         raise PmaeError(
             f"{folder} holds another model. Choose another folder, or replace it with --overwrite."
         )
-    pooling = token_pooling(record)
-    write_timm_folder(folder, encoder, run.config, preprocessing, pooling, record, overwrite)
-    say(*filter(None, [_lacking(record, pooling)]))
-    say(f'Wrote {folder}. Load it with timm.create_model("local-dir:{folder}", pretrained=True).')
+    if classifier or source or any(run.folder.rglob(f"*{CLASSIFIER}")):
+        files[WHOLE], whole = classifier_program(run, chosen := choose(run, classifier, source))
+        say(f"{WHOLE} is the {chosen.kind} classifier in {chosen.path}.")
+    write_folder(folder, files, card(record, view, pooling, WEIGHTS in files, whole), overwrite)
+    remove((folder / name, "model") for name in known if name not in (*files, CARD))
+    say(*filter(None, [lacking(record, pooling)]), f"Wrote {folder}. {CARD} shows how to load it.")
     return folder

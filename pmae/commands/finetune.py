@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from pmae.checkpoint import Checkpoint, write_checkpoint
 from pmae.commands.evaluate import file_stem, labelled_data, scored_record
-from pmae.commands.export import FILES, why_not_timm, write_timm_folder
+from pmae.commands.export import FILES, our_recipe, timm_files, why_not_timm, write_folder
 from pmae.config import Config, FinetuneConfig
 from pmae.console import progress, say, warn
 from pmae.data.batches import Batches, draw_boxes
@@ -19,22 +19,23 @@ from pmae.data.preprocessing import Normaliser, Subset
 from pmae.device import autocast, compute_dtype, default_modes, meets, pick_device, precision_name
 from pmae.errors import PmaeError
 from pmae.model import TIMM_POOLING, Encoder, pool
-from pmae.optim import Update, schedule, set_rates
+from pmae.optim import Update
 from pmae.outputs import CLASSIFIER, check
 from pmae.randomness import Draws, Stream, seeded
+from pmae.results.card import card
+from pmae.results.classifiers import CHECKPOINT, POOLING, why_stale
 from pmae.results.predictions import write_classifiers
 from pmae.results.records import Record, evaluation_key, read_record, write_record
 from pmae.results.run import PathLike, Run, locked
-from pmae.results.stale import FAULT, MARK, finetuning_is_stale
+from pmae.results.stale import MARK
+from pmae.schedule import schedule, set_rates
 from pmae.scoring.classifier import Classifiers, Head
 from pmae.scoring.features import encode_splits, extract_features, labelled_samples
-from pmae.scoring.metrics import headline, score_entry
-from pmae.scoring.probes import Labelled, logistic, probabilities
+from pmae.scoring.metrics import score_entry
 from pmae.settings import parse_settings, rules
+from pmae.solvers import Labelled, headline, logistic, probabilities
 from pmae.training.loop import check_finite
 
-CHECKPOINT = "checkpoint.safetensors"
-POOLING = "mean"  # as in MAE's fine-tuning
 HEAD_STRENGTH = 0.1  # the C of the probe that the head starts as: soft, to bear crops and mixup
 TOKENS_IN_A_PASS = {"cpu": 2**12, "cuda": 2**17}  # a larger batch accumulates its gradient
 MOST_ACTIVATIONS = 2**27  # tokens × width × depth in a pass on a GPU: about 5 GB
@@ -49,7 +50,7 @@ def images_in_a_pass(config: Config, device: torch.device, micro_batch: int | No
     tokens = TOKENS_IN_A_PASS[device.type]
     if device.type == "cuda":
         tokens = min(tokens, MOST_ACTIVATIONS // (config.width * config.depth))
-    count = max(1, tokens // (config.grid**2 + 1))
+    count = max(1, tokens // (config.patches + 1))
     return min(count, micro_batch or count)
 
 
@@ -140,11 +141,10 @@ class FineTuner:
         train = self.train, self.labels[self.train.rows]
         splits = encode_splits(self.model, {"train": train, "val": (val, val_labels)})[POOLING]
         classes = len(self.data.classes)
-        logits = logistic(splits["train"], splits["val"], classes, (HEAD_STRENGTH,)).logits
-        assert logits is not None
-        axes = torch.eye(self.config.width, device=splits["train"].features.device)
-        bias = logits(0 * axes[:1])
-        self.model.head.load_state_dict({"weight": (logits(axes) - bias).T, "bias": bias[0]})
+        affine = logistic(splits["train"], splits["val"], classes, (HEAD_STRENGTH,)).affine
+        assert affine
+        centre, weight, bias = affine
+        self.model.head.load_state_dict({"weight": weight.T, "bias": bias - centre @ weight})
 
     def fit(self, val: Subset, val_labels: Tensor, path: Path) -> None:
         """Train, from the checkpoint at `path` if there is one, and save after each epoch."""
@@ -189,16 +189,6 @@ def _folder(usual: Path, precision: str) -> Path:
     return usual if not apart.exists() and all(meets(p, precision) for p in found) else apart
 
 
-def why_stale(folder: Path) -> str | None:
-    """What to tell the owner of the fine-tuning in `folder`, if it must be done again."""
-    entries = [read_record(path)["scores"]["finetune"] for path in folder.glob("result-*.json")]
-    if not entries and (folder / CHECKPOINT).exists():
-        entries = [Checkpoint.read(folder / CHECKPOINT).header]
-    if any(map(finetuning_is_stale, entries)):
-        return f"{folder} was fine-tuned {FAULT}. Train it again: delete that folder, and finetune."
-    return None
-
-
 @default_modes()
 def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) -> Record:
     """Fine-tune on `dataset`, or on the run's own data, and return the record.
@@ -208,6 +198,7 @@ def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
     call resumes, and returns a finished record as it is.
     """
     run = Run(run)
+    run.require_own_encoder("finetune")
     own = {name: settings.pop(name) for name in rules(FinetuneConfig) if name in settings}
     recipe = FinetuneConfig(**parse_settings(FinetuneConfig, own))
     # This one is not the run's: it may go with an edge loss, which fine-tuning does not have.
@@ -254,7 +245,9 @@ def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
         if reason := why_not_timm(run.preprocessing):
             say(f"The classifier is not written as a timm model: {reason}.")
         else:
-            write_timm_folder(folder, tuner.best, config, run.preprocessing, POOLING, record)
+            shape = our_recipe(config, data.channels, POOLING, len(data.classes))
+            files = timm_files(tuner.best, shape, run.preprocessing, record)
+            write_folder(folder, files, card(record, run.preprocessing, POOLING, True, None))
         record = write_record(result, record, folder)
     say(f"Wrote {folder}.")
     return record

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from pmae.bases import check_basis_fits
 from pmae.config import Config
 from pmae.console import say
 from pmae.data import ImageSet, Shape, load_dataset
 from pmae.device import pick_device
 from pmae.errors import PmaeError
+from pmae.maskings import BASES
 from pmae.objectives.vqgan import OF_TOKENIZER
 from pmae.presets import EARLIER
 from pmae.results.importing import open_start
@@ -58,6 +58,34 @@ def _inherit(config: Config, earlier: Run) -> Config:
     return config.replace(**theirs)
 
 
+def check_basis_fits(config: Config, images: int, channels: int, size: int) -> None:
+    """Refuse a basis that would take more memory than allowed, and say what would not."""
+    if config.masking not in BASES:
+        return
+
+    def gigabytes(side: int, components: int | None) -> float:
+        dimensions = channels * side**2
+        return BASES[config.masking].bytes_to_fit(images, dimensions, components) / 1e9
+
+    needed = gigabytes(size, config.components)
+    if needed <= config.basis_memory:
+        return
+    remedies = []
+    sides = range(size, config.size_step, -config.size_step)
+    if side := next(
+        (s for s in sides if gigabytes(s, config.components) <= config.basis_memory), 0
+    ):
+        remedies.append(f"{config.masking} at image_size {side} or less")
+    if most := next((k for k in (512, 128) if gigabytes(size, k) <= config.basis_memory), 0):
+        remedies.append(f"{config.masking} with components {most}")
+    remedies.append("masking dct, wavelet or patch at any size")
+    raise PmaeError(
+        f"A {config.masking} basis for {images:,} images at image_size {size} needs "
+        f"{needed:.3g} GB, and basis_memory allows {config.basis_memory:g}. "
+        f"These fit: {'; '.join(remedies)}."
+    )
+
+
 def _are_trimaps(data: ImageSet, rows: np.ndarray) -> bool:
     assert data.masks is not None
     whole = all(mask.all() or not mask.any() for mask in map(data.masks.__getitem__, rows))
@@ -71,6 +99,7 @@ def plan(config: Config, download: bool = True) -> Plan:
         check_tensorboard()
     earlier = open_start(config.init_from) if config.init_from else None
     if earlier:
+        earlier.require_own_encoder("init_from")
         earlier.warn_if_stale()
         config = _inherit(config, earlier)
     shape = earlier.preprocessing.shape if earlier else Shape(config.image_size, config.size_step)

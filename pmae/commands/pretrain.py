@@ -21,8 +21,7 @@ from pmae.outputs import check, remove, state
 from pmae.results.pictures import make_pictures, write_pictures
 from pmae.results.predictions import write_scored
 from pmae.results.records import environment, write_record
-from pmae.results.run import PathLike, Run, locked, read_snapshots
-from pmae.results.source import source_of
+from pmae.results.run import PathLike, Run, locked, place_in_header, read_snapshots
 from pmae.results.stale import FAULT, MARK
 from pmae.scoring.scores import fit_and_score
 from pmae.settings import parse_flag
@@ -58,8 +57,10 @@ def _check_same(run: Run, planned: Plan) -> None:
             )
         run.warn_if_stale()
         return
+    if run.probed:
+        raise PmaeError(f"{run.folder} holds a run of 'pmae probe'. {remedy}")
     old, new = (
-        c.of_role("training") | c.of_role("evaluation") for c in (run.config, planned.config)
+        c.of_role("training") | c.of_role("evaluation") for c in (run.usable_config, planned.config)
     )
     changes = [f"{name} {old[name]}, not {new[name]}" for name in old if old[name] != new[name]]
     if header["data"] != planned.data.fingerprint:
@@ -179,15 +180,8 @@ def _complete(
 
     machine = _machine(run, trainer)
     identity = {"keys": planned.keys, "config": config.as_dict(), "environment": machine}
-    header = {
-        "precision": machine["precision"],
-        MARK: run.stale,
-        "source": source_of(config),
-        "folder": str(run.folder.absolute()),
-        "data": data.fingerprint,
-        "images": data.images_fingerprint,
-        "preprocessing": start.preprocessing.as_dict(),
-    }
+    header = {"precision": machine["precision"], MARK: run.stale}
+    header |= place_in_header(run, config, data, start.preprocessing)
     train(trainer, run, identity | header, clock, watch)
     world.leave()
     if watch:

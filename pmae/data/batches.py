@@ -46,16 +46,21 @@ def _source_positions(boxes: Tensor, size: int) -> Tensor:
     return boxes[:, :2, None] * size + boxes[:, 2:, None] * centres
 
 
+def bicubic_weights(distance: Tensor) -> Tensor:
+    """For source pixels at these distances along the last axis, as in Pillow."""
+    # Keys' cubic with a = -1/2. Its inner piece is 0 at distance 1 and its outer piece is 0 at
+    # 1 and 2, so clamping each to its interval and adding them gives the kernel.
+    inner, outer = distance.clamp(max=1), distance.clamp(1, 2)
+    weights = (1.5 * inner - 2.5) * inner**2 + 1 - 0.5 * (outer - 1) * (outer - 2) ** 2
+    return weights / weights.sum(dim=-1, keepdim=True)
+
+
 def crop_images(images: Tensor, boxes: Tensor) -> Tensor:
     """Resize each box of float images [B, C, S, S] to the full size, with Pillow's bicubic."""
     size = images.shape[-1]
     centres = torch.arange(size, device=images.device) + 0.5
     distance = (_source_positions(boxes, size)[..., None] - centres).abs()
-    # Keys' cubic with a = -1/2. Its inner piece is 0 at distance 1 and its outer piece is 0 at
-    # 1 and 2, so clamping each to its interval and adding them gives the kernel.
-    inner, outer = distance.clamp(max=1), distance.clamp(1, 2)
-    weights = (1.5 * inner - 2.5) * inner**2 + 1 - 0.5 * (outer - 1) * (outer - 2) ** 2
-    rows, columns = (weights / weights.sum(dim=-1, keepdim=True)).unbind(dim=1)
+    rows, columns = bicubic_weights(distance).unbind(dim=1)
     across = (images.flatten(1, 2) @ columns.mT).view(images.shape)
     return (rows[:, None] @ across).clamp(0, 1)
 

@@ -11,14 +11,13 @@ import numpy as np
 
 from pmae.cache import has_rows, read_value, tidy, write_rows, write_value
 from pmae.data.parallel import in_parallel
-from pmae.data.pixels import TOO_LARGE, Header, read_header, read_image
+from pmae.data.pixels import TOO_LARGE, Header, on_scale, read_header, read_image
 from pmae.data.resize import Shape, with_channels
 from pmae.errors import PmaeError, by_cause, plural, some
 from pmae.files import cache_folder, digest
 
 FORMAT_VERSION = 3
 BYTES_TO_CHECK = 8000  # a smaller file hardly has too many pixels, and decoding would still notice
-USUAL_WHITES = (255, 1023, 4095, 16383, 65535)
 Levels = tuple[float, float]
 
 
@@ -97,17 +96,12 @@ def _own_side(root: Path, by_size: Sequence[tuple[object, str]]) -> int:
     return statistics.median_low([h.shorter_side for h in headers if isinstance(h, Header)] or [1])
 
 
-def _own_levels(low: float, high: float) -> Levels:
-    """For a deep image where a run has no scale: the least usual one that holds it."""
-    return min(low, 0), next((white for white in (1, *USUAL_WHITES) if high <= white), high)
-
-
 def _converted(
     raw: Path, index: Index, side: int, channels: int, levels: Levels | None
 ) -> np.ndarray:
     """The cached rows with `channels`, and with deep values brought from `levels` to 0..255."""
     shape = len(index.digests), side, side, channels
-    dtype, ranges = np.float32 if index.ranges else np.uint8, iter(index.ranges.values())
+    dtype = np.float32 if index.ranges else np.uint8
 
     def rows() -> Iterator[np.ndarray]:
         with raw.open("rb") as file:
@@ -115,9 +109,7 @@ def _converted(
                 kind = np.dtype(np.float32 if deep else np.uint8)
                 row = np.frombuffer(file.read(side * side * own * kind.itemsize), kind)
                 row = row.reshape(1, side, side, own).astype(dtype)
-                if deep:
-                    low, high = levels or _own_levels(*next(ranges)[::3])
-                    row = (row - low) * (255 / (high - low or 1))
+                row = on_scale(row, levels) if deep else row
                 row = row if own in (1, 3) else row[..., :channels]
                 yield with_channels("The folder", row, channels)
 

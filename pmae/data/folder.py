@@ -93,6 +93,7 @@ def read_folder(root: Path, config: Config, shape: Shape, with_masks: bool = Tru
         classes=classes,
         paths=tuple(paths),
         levels=levels,
+        no_data=config.no_data,
         groups=grouped(listing.groups) if listing.groups else None,
         likely_groups={title: grouped(cells) for title, cells in listing.likely_groups.items()},
         root=root,

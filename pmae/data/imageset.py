@@ -38,6 +38,7 @@ class ImageSet:
     masks: np.ndarray | None = None  # [N, S, S] uint8: each image's objects from 1, and else 0
     paths: tuple[str, ...] | None = None
     levels: tuple[float, float] | None = None  # the values of deep images that became 0 and 255
+    no_data: float | None = None  # the value that marks a missing pixel in those
     cut: tuple[str, ...] = ()  # the splits that were cut from train
     notes: tuple[str, ...] = field(default=())  # what the user should know about the reading
     groups: np.ndarray | None = None  # [N] numbers, shared by the images of a patient or the like

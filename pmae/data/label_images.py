@@ -113,11 +113,6 @@ def read_objects(
     return numbered(merged), remarks
 
 
-def read_mask(path: Path, side: int, image_size: tuple[int, int]) -> np.ndarray:
-    """A label image as instance numbers [S, S]. Each value or colour but 0 is one instance."""
-    return read_objects([path], side, image_size)[0]
-
-
 def background_notes(masks: np.ndarray) -> list[str]:
     """Objects all around the border of most masks suggest that 0 is not their background."""
     sample = masks[:: max(1, len(masks) // 200)]

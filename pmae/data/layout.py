@@ -7,8 +7,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from pmae.data.listing import SPLIT_NAMES, Listing, composed, find_files, wrapper_depth
-from pmae.data.mask_files import PICTURE, separate
+from pmae.data.listing import SPLIT_NAMES, Listing, composed, wrapper_depth
+from pmae.data.mask_files import PICTURE
 from pmae.errors import PmaeError, some
 
 Places = list[list[str]]  # the folders above each image
@@ -166,12 +166,4 @@ def read_layout(
     listing.labels = [(place[0],) if place else None for place in places]
     _one_spelling(root, listing, layout)
     _tiny_imagenet_labels(listing, root, root.joinpath(*paths[0].split("/")[:depth]))
-    return listing
-
-
-def list_folder(root: Path, *leave_out: Path | None) -> Listing:
-    """The layout of a folder's images, but for its masks and for those below `leave_out`."""
-    paths, _, notes = find_files(root, *leave_out)
-    listing = read_layout(root, separate(root, paths, None).images)
-    listing.notes[:0] = notes
     return listing

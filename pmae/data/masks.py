@@ -11,8 +11,6 @@ from pmae.cache import has_rows, read_value, tidy, write_rows, write_value
 from pmae.data import coco
 from pmae.data.decoding import stamp
 from pmae.data.label_images import background_notes, read_objects
-from pmae.data.listing import find_images
-from pmae.data.mask_files import pair
 from pmae.data.parallel import in_parallel
 from pmae.errors import PmaeError, by_cause, some
 from pmae.files import cache_folder, digest
@@ -108,23 +106,3 @@ def read_coco(
     masks, notes = _cached(files, names, sizes, side, find, skip_bad)
     listed = some([f"{file.parent.name}/{file.name}" for file in files])
     return masks, [f"Masks come from {listed}.", *notes]
-
-
-def from_label_images(
-    folder: Path, paths: Sequence[str], sizes: Sequence[Size], side: int
-) -> np.ndarray:
-    """`read_label_images` for the files of one folder."""
-    files: dict[str, list[Path]] = {}
-    for mask, image in pair(find_images(folder)[0], paths).items():
-        files.setdefault(image, []).append(folder / mask)
-    if not files:
-        raise PmaeError(
-            f"No file in {folder} is named as an image is. Name each mask as its image."
-        )
-    return read_label_images(files, paths, sizes, side)[0]
-
-
-def from_coco(
-    files: Sequence[Path], names: Sequence[str], sizes: Sequence[Size] | None, side: int
-) -> np.ndarray:
-    return read_coco(files, names, sizes, side)[0]

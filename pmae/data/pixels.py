@@ -11,6 +11,7 @@ from pmae.data.imageset import pixel_digest
 from pmae.data.resize import MOST_PIXELS, fit, fit_planes
 
 TOO_LARGE = f"over {MOST_PIXELS // 10**6} megapixels"
+USUAL_WHITES = (255, 1023, 4095, 16383, 65535)
 HUGE = 1e30  # no measurement is, so it marks a missing one
 USUAL_NO_DATA = (-9999, -32767, -32768, -99999, -(2**31))
 # What may be remarked of a file, as it follows a count of such files.
@@ -160,6 +161,26 @@ def read_image(path: Path | str, side: int, no_data: float | None = None) -> Dec
     if pixels.min() == pixels.max():
         remarks += (BLANK,)
     return Decoded(pixels, digest, size, levels, pages, remarks)
+
+
+def _own_levels(low: float, high: float) -> tuple[float, float]:
+    """For a deep image where a run has no scale: the least usual one that holds it."""
+    return min(low, 0), next((white for white in (1, *USUAL_WHITES) if high <= white), high)
+
+
+def on_scale(values: np.ndarray, levels: tuple[float, float] | None) -> np.ndarray:
+    """A deep image's values, brought from `levels` to 0..255."""
+    low, high = levels or _own_levels(float(values.min()), float(values.max()))
+    return (values - low) * (255 / (high - low or 1))
+
+
+def read_original(
+    path: Path, levels: tuple[float, float] | None, no_data: float | None
+) -> Image.Image | np.ndarray:
+    """The upright image at its own size, from 0 to 255."""
+    content = _raster(path, no_data).content
+    deep = isinstance(content, np.ndarray) and content.dtype != np.uint8
+    return on_scale(np.asarray(content), levels) if deep else content
 
 
 def read_for_display(path: Path) -> Image.Image:

@@ -13,6 +13,7 @@ from pmae.console import counted
 from pmae.data.imageset import ImageSet
 from pmae.data.resize import Shape
 from pmae.errors import PmaeError
+from pmae.files import digest
 
 VALUES_IN_A_CHUNK = 2**22
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -119,6 +120,14 @@ class Subset:
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.data.channels, self.data.size, self.data.size
+
+    @property
+    def identity(self) -> list[Any]:
+        """What a cache knows these images by: their pixels, size and normalisation."""
+        return [
+            digest(np.sort(self.data.digests[self.rows]).tolist()),
+            self.preprocessing.as_dict(),
+        ]
 
     def held_out(self, count: int) -> "Subset":
         """At most `count` validation images, or of these ones if the data has none."""

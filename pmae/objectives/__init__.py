@@ -1,5 +1,6 @@
 """The masking strategies."""
 
+from pmae.bases import Basis
 from pmae.checkpoint import Checkpoint
 from pmae.config import Config
 from pmae.data.preprocessing import Subset
@@ -26,4 +27,9 @@ def build_objective(config: Config, train: Subset, stored: Checkpoint | None = N
     A tokenizer is taken from `stored`, if that has one.
     """
     with seeded(config.seed, Stream.WEIGHTS):
-        return config.objective.build(config, train, stored).to(train.device)
+        objective = config.objective.build(config, train, stored).to(train.device)
+    # A basis is large and can be fitted again, so checkpoints leave it out.
+    for basis in (module for module in objective.modules() if isinstance(module, Basis)):
+        for name, tensor in list(basis.named_buffers(recurse=False)):
+            basis.register_buffer(name, tensor, persistent=False)
+    return objective

@@ -15,39 +15,15 @@ from pmae.data.preprocessing import Subset
 from pmae.maskings import BASES, version_of
 from pmae.model import patchify, unpatchify
 from pmae.objectives.base import Objective, Output, Pictures, normalise_patches
-from pmae.objectives.patches import draw_kept, hidden_patches, with_contrast_of
+from pmae.objectives.patches import with_contrast_of
 from pmae.randomness import Draws
+from pmae.transforms.components import draw_hidden, split
+from pmae.transforms.patches import draw_kept, hidden_patches
 
 
-class ComponentMask(TypedDict):
+class ComponentDraw(TypedDict):
     hidden: Tensor  # [B, K] true where a component is hidden
     kept: NotRequired[Tensor]  # the patches that are not dropped
-
-
-def draw_hidden(draws: Draws, count: int, shares: Tensor, ratio: float) -> Tensor:
-    """Masks [count, K], true where a component is hidden.
-
-    Each shuffles the components and hides the longest prefix whose share is at most `ratio`,
-    but at least one component, and never all of several.
-    """
-    order = draws.orders(count, len(shares))
-    prefix = shares[order].cumsum(dim=1) <= ratio
-    prefix[:, -1] = False
-    prefix[:, 0] = True
-    return torch.zeros_like(prefix).scatter(1, order, prefix)
-
-
-def split(basis: Basis, images: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The visible image, the hidden image, and the hidden coefficients.
-
-    What is visible is the remainder, so the two add up to the image even where the basis does
-    not span it. This is always fp32: bf16's rounding would leave hidden content visible.
-    """
-    with torch.autocast(images.device.type, enabled=False):
-        every = basis.transform(images)
-        coefficients = every * mask
-        hidden = basis.inverse(coefficients)
-        return basis.whole(images, every) - hidden, hidden, coefficients
 
 
 class ComponentMasking(Objective):
@@ -78,13 +54,13 @@ class ComponentMasking(Objective):
         self.basis = basis
         self.model.decoder.mask_token.requires_grad_(bool(config.drop_patches))
 
-    def draw(self, draws: Draws, count: int) -> ComponentMask:
+    def draw(self, draws: Draws, count: int) -> ComponentDraw:
         config = self.config
         masks = count if config.mask_per == "image" else 1
         hidden = draw_hidden(draws, masks, self.basis.shares, self.draw_ratio(draws))
-        mask: ComponentMask = {"hidden": hidden.expand(count, -1)}
+        mask: ComponentDraw = {"hidden": hidden.expand(count, -1)}
         if config.drop_patches:
-            mask["kept"] = draw_kept(draws, count, config.grid**2, config.drop_patches)
+            mask["kept"] = draw_kept(draws, count, config.patches, config.drop_patches)
         return mask
 
     def _narrowed(self, chosen: Tensor) -> tuple[Basis, Tensor]:
@@ -97,7 +73,7 @@ class ComponentMasking(Objective):
             return self.basis, chosen
         return self.basis.only(chosen[0]), chosen.new_ones(1)
 
-    def forward(self, batch: Batch, mask: ComponentMask) -> Output:
+    def forward(self, batch: Batch, mask: ComponentDraw) -> Output:
         kept, size = mask.get("kept"), self.config.patch
         basis, chosen = self._narrowed(mask["hidden"])
         visible, hidden, coefficients = split(basis, batch.images, chosen)
@@ -119,7 +95,7 @@ class ComponentMasking(Objective):
             total += float(images.square().sum())
         return {"components": len(self.basis.variances), "round_trip_error": lost / (total or 1)}
 
-    def pictures(self, batch: Batch, mask: ComponentMask) -> Pictures:
+    def pictures(self, batch: Batch, mask: ComponentDraw) -> Pictures:
         chosen, kept, size = mask["hidden"], mask.get("kept"), self.config.patch
         visible, hidden, _ = split(self.basis, batch.images, chosen)
         seen, patches = patchify(visible, size), self.model(visible, kept)

@@ -47,7 +47,7 @@ def edge_strength(planes: Tensor, filters: Tensor) -> Tensor:
     padded = F.pad(planes.flatten(0, 1)[:, None], [KERNEL // 2 - 1] * 4, mode="replicate")
     even, odd = F.conv2d(padded, filters, stride=2).square().chunk(2, dim=1)
     cells = F.avg_pool2d((even + odd).sqrt(), even.shape[-1] // CELLS)
-    return (cells + FLOOR).log().reshape(len(planes), -1)
+    return (cells + FLOOR).log().reshape(planes.shape[0], -1)
 
 
 class EdgeMap(nn.Module):

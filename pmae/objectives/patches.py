@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self, TypedDict
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -18,27 +17,11 @@ from pmae.objectives.adversary import Discriminator
 from pmae.objectives.base import Objective, Output, Pictures, normalise_patches
 from pmae.objectives.vqgan import OF_TOKENIZER, Tokenizer, obtain_tokenizer, tokenizer_version
 from pmae.randomness import Draws
+from pmae.transforms.patches import draw_kept, hidden_patches
 
 
-class PatchMask(TypedDict):
+class PatchDraw(TypedDict):
     kept: Tensor  # [B, K] the visible patches
-
-
-def count_kept(patches: int, ratio: float) -> int:
-    """floor(L(1 - r)), but at least one patch and never all."""
-    keep = math.floor(patches * (1 - ratio) + 1e-9)  # 100 × (1 - 0.9) is 9.999… in floats
-    return min(max(keep, 1), patches - 1)
-
-
-def draw_kept(draws: Draws, count: int, patches: int, ratio: float) -> Tensor:
-    """The indices [B, K] of the patches that each image keeps."""
-    return draws.orders(count, patches)[:, : count_kept(patches, ratio)]
-
-
-def hidden_patches(kept: Tensor, patches: int) -> Tensor:
-    """[B, L], true where a patch is not among `kept`."""
-    everything = torch.ones(len(kept), patches, dtype=torch.bool, device=kept.device)
-    return everything.scatter(1, kept, False)
 
 
 def with_contrast_of(seen: Tensor, patterns: Tensor) -> Tensor:
@@ -111,16 +94,16 @@ class PatchMasking(Objective):
             if getattr(self, name, None) and earlier.has_weights(f"{name}."):
                 earlier.load_weights(getattr(self, name), f"{name}.")
 
-    def draw(self, draws: Draws, count: int) -> PatchMask:
-        return {"kept": draw_kept(draws, count, self.config.grid**2, self.draw_ratio(draws))}
+    def draw(self, draws: Draws, count: int) -> PatchDraw:
+        return {"kept": draw_kept(draws, count, self.config.patches, self.draw_ratio(draws))}
 
-    def choose(self, batch: Batch, mask: PatchMask) -> tuple[Tensor, Tensor]:
+    def choose(self, batch: Batch, mask: PatchDraw) -> tuple[Tensor, Tensor]:
         """The patches [B, K] that are kept, and each patch's weight [B, L] in the loss."""
-        return mask["kept"], hidden_patches(mask["kept"], self.config.grid**2).float()
+        return mask["kept"], hidden_patches(mask["kept"], self.config.patches).float()
 
-    def forward(self, batch: Batch, mask: PatchMask) -> Output:
+    def forward(self, batch: Batch, mask: PatchDraw) -> Output:
         config, (kept, weights) = self.config, self.choose(batch, mask)
-        hidden = hidden_patches(kept, config.grid**2)
+        hidden = hidden_patches(kept, config.patches)
         tokens = self.model.encoder.encode(batch.images, kept)
         if self.tokenizer:
             logits = self.code_head(self.model.decoder.decode(tokens, kept)).float()
@@ -156,7 +139,7 @@ class PatchMasking(Objective):
     def describe(self, held_out: Subset) -> dict[str, Any]:
         return {"tokenizer": self.tokenizer.describe(held_out)} if self.tokenizer else {}
 
-    def pictures(self, batch: Batch, mask: PatchMask) -> Pictures:
+    def pictures(self, batch: Batch, mask: PatchDraw) -> Pictures:
         size, (kept, _) = self.config.patch, self.choose(batch, mask)
         patches = patchify(batch.images, size)
         hidden = hidden_patches(kept, patches.shape[1])[..., None]

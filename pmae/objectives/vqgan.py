@@ -6,7 +6,6 @@ of the codebook stays in use. There is no perceptual loss, which would need a pr
 
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -19,8 +18,9 @@ from pmae.data.preprocessing import Normaliser, Subset
 from pmae.errors import PmaeError
 from pmae.files import cache_folder, digest, raised
 from pmae.objectives.adversary import Discriminator
-from pmae.optim import BETAS, schedule, set_rates
+from pmae.optim import BETAS
 from pmae.randomness import Draws, Stream, seeded
+from pmae.schedule import schedule, set_rates
 
 FORMAT_VERSION = 1
 OF_TOKENIZER = ("codebook_size", "tokenizer_steps")
@@ -162,10 +162,9 @@ def obtain_tokenizer(config: Config, train: Subset, stored: Checkpoint | None = 
     if stored and stored.has_weights("tokenizer."):
         stored.load_weights(tokenizer, "tokenizer.")
         return tokenizer.requires_grad_(False)
-    images = digest(np.sort(train.data.digests[train.rows]).tolist())
     options = [getattr(config, name) for name in (*OF_TOKENIZER, "patch", "crop_area", "flip")]
     versions = raised(tokenizer=tokenizer_version()).values()
-    key = digest([FORMAT_VERSION, images, train.preprocessing.as_dict(), options, *versions])
+    key = digest([FORMAT_VERSION, *train.identity, options, *versions])
     path = cache_folder() / "tokenizers" / f"{key}.safetensors"
 
     def fit() -> dict[str, Tensor]:

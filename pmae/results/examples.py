@@ -16,7 +16,7 @@ from pmae.data.preprocessing import to_unit
 from pmae.files import as_text_cell
 from pmae.results.pictures import displayable
 from pmae.results.predictions import label_names
-from pmae.scoring.probes import nearest
+from pmae.solvers import nearest
 
 COLUMNS = 4  # of the page's grid
 MOST_MISTAKES, MOST_COPIES, QUERIES = 12, 6, 5

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 import pmae
+from pmae import solvers
 from pmae.bases import PCA
 from pmae.config import EVALUATION_VERSION, TRAINING_VERSION, Config
 from pmae.device import precision_name
@@ -18,7 +19,7 @@ from pmae.errors import PmaeError
 from pmae.files import digest, json_bytes, raised, read_json, write_json
 from pmae.maskings import version_of
 from pmae.outputs import writing
-from pmae.scoring import probes
+from pmae.scoring import public
 
 FORMAT_VERSION = 1
 SOURCE = Path(pmae.__file__).parent.parent
@@ -39,9 +40,10 @@ def training_key(config: Config, fingerprint: str, start: str | None = None) -> 
 
 def evaluation_key(config: Config, fingerprint: str) -> str:
     """Identifies how, and on which data, weights are scored."""
-    versions = {"linear": probes.VERSIONS["linear"]}
+    versions = {"linear": solvers.VERSIONS["linear"]}
     if config.probes == "all":
-        versions = probes.VERSIONS | {"pixels": version_of(PCA)}
+        versions = solvers.VERSIONS | {"pixels": version_of(PCA)}
+    versions |= {"public": public.VERSION} if config.compare else {}
     values = config.deciding("evaluation") | raised(**versions)
     return digest([EVALUATION_VERSION, fingerprint, values])
 

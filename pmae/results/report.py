@@ -135,7 +135,7 @@ def write_report(
         summary=summary,
         notes=describe(data),
         sections=sections,
-        method=_method_sections(run),
+        method=[] if run.probed else _method_sections(run),
     )
     with writing(run.folder, [path.relative_to(run.folder).as_posix()], "report") as (scratch,):
         scratch.write_bytes(page.encode(errors="replace"))

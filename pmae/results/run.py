@@ -10,21 +10,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 from filelock import FileLock, Timeout
 
 from pmae.checkpoint import Checkpoint, read_tensors, write_tensors
-from pmae.config import Config, names_of_role
+from pmae.config import OF_OUR_ENCODER, Config, names_of_role
 from pmae.console import say, warn
 from pmae.data import ImageSet, load_dataset
 from pmae.data.preprocessing import Preprocessing
 from pmae.errors import PmaeError
 from pmae.files import SCRATCH
+from pmae.maskings import MASKINGS
 from pmae.model import Encoder, untrained_encoder
 from pmae.outputs import CLASSIFIER, LEDGER, remove, state
 from pmae.results.records import Record, read_record
-from pmae.results.source import find_source
+from pmae.results.source import find_source, source_of
 from pmae.results.stale import FAULT, MARK, pretraining_is_stale
 from pmae.results.summary import summary
+from pmae.scoring.public import Public, build_timm
+from pmae.settings import rules
 
 PathLike = str | os.PathLike[str]
 FORMAT_VERSION = 1  # of a snapshot: the encoder on the way, for drawing accuracy against training
@@ -89,6 +93,7 @@ class Run:
         self.report_path = self.folder / "report.html"
         self.classifier_path = self.folder / CLASSIFIER
         self.predictions_path = self.folder / "predictions.csv"
+        self.program_path = self.folder / "encoder.pt2"
         self.tensorboard_folder = self.folder / "tensorboard"
         self.snapshots_folder = self.folder / "snapshots"
         self.evaluations_folder = self.folder / "evaluations"
@@ -113,6 +118,7 @@ class Run:
             (self.metrics_path, "metrics"),
             (self.predictions_path, "held-out predictions"),
             (self.classifier_path, "tensors"),
+            (self.program_path, "a program"),
             *((path, "tensors") for path in self.snapshots_folder.glob("step-*.safetensors")),
             (self.checkpoint_path, "tensors"),
         ]
@@ -166,6 +172,26 @@ class Run:
         neutral = {name: getattr(Config, name) for name in Config().as_dict()}
         return Config(**neutral | self.checkpoint.header["config"])
 
+    @cached_property
+    def usable_config(self) -> Config:
+        """`config`, but for its masking if that is not registered here: an encoder needs none."""
+        stored = self.checkpoint.header["config"]
+        if stored.get("masking", "pca") in MASKINGS:
+            return self.config
+        own = {name for name, rule in rules(Config).items() if rule.elsewhere}
+        own |= {"preset", "masking", "target"}
+        return Config(preset="paper", **{n: v for n, v in stored.items() if n not in own})
+
+    @property
+    def probed(self) -> bool:
+        """Whether `probe` made it, from an encoder that pmae did not train."""
+        return "encoder" in self.checkpoint.header
+
+    def require_own_encoder(self, what: str) -> None:
+        if self.probed:
+            name = self.checkpoint.header["encoder"]["name"]
+            raise PmaeError(f"{what} needs a run of 'pmae pretrain', and {self.folder} has {name}.")
+
     @property
     def preprocessing(self) -> Preprocessing:
         return Preprocessing.from_dict(self.checkpoint.header["preprocessing"])
@@ -203,10 +229,21 @@ class Run:
             )
         self._warned = True
 
-    def encoder(self) -> Encoder:
-        """The trained encoder, on the CPU."""
+    def _public(self, name: str, view: dict[str, Any], recipe: dict[str, Any] | None) -> Public:
+        if recipe:
+            self.checkpoint.load_weights(model := build_timm(recipe))
+        elif self.program_path.exists():
+            model = torch.export.load(self.program_path).module()
+        else:
+            raise PmaeError(f"{self.folder} could not keep {name}. Call that module yourself.")
+        return Public(model, Preprocessing.from_dict(view), name, recipe)
+
+    def encoder(self) -> Any:
+        """The trained `Encoder`, or the `Public` one that was probed, on the CPU."""
+        if self.probed:
+            return self._public(**self.checkpoint.header["encoder"])
         self.warn_if_stale()
-        encoder = untrained_encoder(self.config, self.preprocessing.channels)
+        encoder = untrained_encoder(self.usable_config, self.preprocessing.channels)
         self.checkpoint.load_weights(encoder, "model.encoder.")
         return encoder.eval()
 
@@ -215,6 +252,8 @@ class Run:
         allowed = names_of_role("data", "evaluation", "runtime")
         if fixed := [name for name in settings if name in names_of_role("training")]:
             raise PmaeError(f"{fixed[0]} was fixed by training. Valid here: {', '.join(allowed)}.")
+        for name in settings.keys() & set(OF_OUR_ENCODER):
+            self.require_own_encoder(name)
         header = self.checkpoint.header
         self.warn_if_stale()
 
@@ -222,11 +261,13 @@ class Run:
             if "labels" in settings:
                 return False
             with suppress(PmaeError):
-                return self.load(self.config.replace(**source)).fingerprint == header["data"]
+                return self.load(self.usable_config.replace(**source)).fingerprint == header["data"]
             return False
 
         source = find_source(header, self.folder, dataset, is_own)
-        return self.config.replace(**source | {"device": "auto", "score_test": True} | settings)
+        return self.usable_config.replace(
+            **source | {"device": "auto", "score_test": True} | settings
+        )
 
     def load(self, config: Config) -> ImageSet:
         """`config`'s data, brought to this run's size, channels and levels."""
@@ -248,6 +289,19 @@ class Run:
                 return data.with_notes(f"{note} Give its table with --labels.")
             return data.with_notes(f"{note} Its classes are its folders, unless you give --labels.")
         return data
+
+
+def place_in_header(
+    run: Run, config: Config, data: ImageSet, preprocessing: Preprocessing
+) -> dict[str, Any]:
+    """What a checkpoint says of its data, so that the run can find and read that again."""
+    return {
+        "source": source_of(config),
+        "folder": str(run.folder.absolute()),
+        "data": data.fingerprint,
+        "images": data.images_fingerprint,
+        "preprocessing": preprocessing.as_dict(),
+    }
 
 
 def snapshot_steps(steps: int) -> list[int]:

@@ -25,6 +25,7 @@ BASELINES = {
 ALL_BASELINES = {"public": "Public encoder", "edges": "Edge map"} | BASELINES
 JOINED = {"joined": "Public encoder + ours", "edges_joined": "Public encoder + edge map"}
 POOLING_NAMES = {
+    "output": "the encoder's own output",
     "cls": "the [CLS] token",
     "mean": "the mean of the patch tokens",
     "mean-max": "the mean and the maximum of the patch tokens",
@@ -247,7 +248,7 @@ def token_pooling(record: Record) -> str:
 def features(record: Record) -> str:
     text, tokens = f"Features: {POOLING_NAMES[record['pooling']]}.", record.get("token_pooling")
     untrained = record["baselines"].get("untrained", {}).get("pooling")
-    if record["config"]["pooling"] == "search" and untrained:
+    if untrained and record["config"]["pooling"] == "search":
         same = untrained == record["pooling"]
         text += f" The untrained encoder chose {'the same' if same else POOLING_NAMES[untrained]}."
     if "knn" in record["scores"] and tokens not in (None, record["pooling"]):

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pmae import solvers
 from pmae.bases import PCA, obtain_basis
 from pmae.checkpoint import read_tensors, write_tensors
 from pmae.config import EVALUATION_VERSION, TRAINING_VERSION, Config
@@ -20,7 +21,6 @@ from pmae.files import cache_folder, digest
 from pmae.maskings import version_of
 from pmae.model import encoder_arguments, untrained_encoder
 from pmae.objectives.edges import EdgeLoss
-from pmae.scoring import probes
 from pmae.scoring.features import Samples, edge_features, with_labels
 from pmae.scoring.linear import Fitted, fit_linear, fit_poolings
 
@@ -32,7 +32,7 @@ def _majority(samples: Samples) -> Fitted:
         {s: y.new_zeros(len(y), 1).float() for s, (_, y) in samples.items()}, samples
     )
     return Fitted.of(
-        probes.majority(splits["train"], len(samples["train"][0].data.classes)), splits
+        solvers.majority(splits["train"], len(samples["train"][0].data.classes)), splits
     )
 
 
@@ -62,9 +62,11 @@ def on_edges(config: Config, samples: Samples) -> Fitted:
     return fit_linear(with_labels(features, samples), classes, wide=True)
 
 
-def baselines(config: Config, samples: Samples, with_features: bool) -> dict[str, Fitted]:
+def baselines(
+    config: Config, samples: Samples, with_features: bool, untrained: bool
+) -> dict[str, Fitted]:
     train = samples["train"][0]
-    versions = [TRAINING_VERSION, EVALUATION_VERSION, probes.VERSIONS["linear"]]
+    versions = [TRAINING_VERSION, EVALUATION_VERSION, solvers.VERSIONS["linear"]]
     data = [train.data.fingerprint, train.preprocessing.as_dict(), [*samples], train.data.classes]
 
     def cached(fit: Callable[[Config, Samples], Fitted], *deciding: Any) -> Fitted:
@@ -80,10 +82,11 @@ def baselines(config: Config, samples: Samples, with_features: bool) -> dict[str
         )
         return fitted
 
-    encoder = encoder_arguments(config, train.data.channels)
-    return {
+    found = {
         "majority": _majority(samples),
         "pixels": cached(_on_pixels, config.width, version_of(PCA)),
-        "untrained": cached(_untrained, encoder, config.init, config.seed, config.pooling),
-        "edges": cached(on_edges, EdgeLoss.version),
     }
+    if untrained:
+        encoder = encoder_arguments(config, train.data.channels)
+        found["untrained"] = cached(_untrained, encoder, config.init, config.seed, config.pooling)
+    return found | {"edges": cached(on_edges, EdgeLoss.version)}

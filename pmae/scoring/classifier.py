@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pmae.scoring.probes import Labelled, nearest, probabilities
+from pmae.solvers import Labelled, nearest, probabilities
 
 FALSE_ALARMS = 0.05
 MOST_REMEMBERED, NEIGHBOURS = 2000, 3

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from pmae import solvers
 from pmae.config import POOLINGS
 from pmae.data import ImageSet
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.model import Encoder, pool, use_fused_attention
 from pmae.objectives.edges import CELLS, EdgeMap
 from pmae.products import FastLinearLayers
-from pmae.scoring import probes
-from pmae.scoring.probes import Labelled
+from pmae.scoring.public import OUTPUT, Public
+from pmae.solvers import Labelled
 
 TOKENS_IN_A_BATCH = {"cpu": 2**11, "cuda": 2**16}
 Samples = dict[str, tuple[Subset, Tensor]]  # each split's images and labels
@@ -21,12 +22,14 @@ Splits = dict[str, Labelled]
 
 @torch.no_grad()
 def extract_features(
-    encoder: Encoder,
+    encoder: Encoder | Public,
     sample: Subset,
     batch_size: int | None = None,
     poolings: Sequence[str] = POOLINGS,
 ) -> dict[str, Tensor]:
-    """Vectors [N, W] under each pooling, computed in fp32."""
+    """Vectors [N, W] under each pooling, computed in fp32. A `Public` one has just its own."""
+    if isinstance(encoder, Public):
+        return {OUTPUT: encoder.embed(sample.data, sample.rows, sample.device)}
     encoder.to(sample.device).eval()
     use_fused_attention(encoder, True)
     tokens = encoder.patch_embed.num_patches + 1
@@ -94,7 +97,7 @@ def labelled_samples(
 
 def with_labels(features: dict[str, Tensor], samples: Samples) -> Splits:
     splits = {split: Labelled(features[split], labels) for split, (_, labels) in samples.items()}
-    return probes.placed(splits, len(samples["train"][0].data.classes))
+    return solvers.placed(splits, len(samples["train"][0].data.classes))
 
 
 def encode_splits(

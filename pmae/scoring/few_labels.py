@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pmae import solvers
 from pmae.console import counted
 from pmae.data.groups import folds
-from pmae.scoring import probes
 from pmae.scoring.features import Splits
-from pmae.scoring.probes import Labelled
 from pmae.scoring.verdict import scorer
+from pmae.solvers import Labelled
 
 FOLDS, REPEATS = 5, 3
 LABELS_A_CLASS = (2, 5, 10, 20, 50)
@@ -21,9 +21,9 @@ STRENGTH = 1.0  # with few labels, none is left to choose it on
 MOST_LABELS = 1000
 
 
-def _fitted(train: Labelled, rows: np.ndarray, classes: int, strength: float) -> probes.Probe:
+def _fitted(train: Labelled, rows: np.ndarray, classes: int, strength: float) -> solvers.Probe:
     some = Labelled(train.features[rows], train.labels[rows])
-    return probes.logistic(some, some, classes, (strength,))
+    return solvers.logistic(some, some, classes, (strength,))
 
 
 def cross_validated(
@@ -40,7 +40,7 @@ def cross_validated(
             if strength:
                 probe = _fitted(every, train, classes, strength)
             else:
-                probe = probes.majority(splits["train"], classes)
+                probe = solvers.majority(splits["train"], classes)
             found[repeat, held] = probe.predict(every.features[held])
     return None if found.isnan().any() else found
 

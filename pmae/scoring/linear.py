@@ -5,13 +5,14 @@ from typing import Any
 
 from torch import Tensor
 
+from pmae import solvers
 from pmae.config import POOLINGS, WIDE_POOLINGS, Config
 from pmae.model import Encoder
-from pmae.scoring import probes
-from pmae.scoring.features import Samples, Splits, encode_splits
+from pmae.scoring.features import Samples, Splits, encode_splits, with_labels
 from pmae.scoring.metrics import score_entry
-from pmae.scoring.probes import Labelled, Probe
+from pmae.scoring.public import OUTPUT, Public
 from pmae.scoring.verdict import judging_metric, value_of
+from pmae.solvers import Labelled, Probe
 
 WIDE_STRENGTHS = (0.001, 0.01, 0.1, 1.0)  # more features need more of a penalty
 WIDE_TOLERANCE = 1e-3  # of the gradient; a tenth of it takes twice as long, and scores no better
@@ -36,21 +37,29 @@ class Fitted:
 
 def fit_linear(splits: Splits, classes: int, wide: bool = False) -> Fitted:
     options = (WIDE_STRENGTHS, WIDE_TOLERANCE) if wide else ()
-    probe = probes.logistic(splits["train"], splits["val"], classes, *options)
+    probe = solvers.logistic(splits["train"], splits["val"], classes, *options)
     return Fitted.of(probe, splits)
 
 
 def better_pooling(config: Config, scores: dict[str, dict[str, Any]]) -> str:
     """Of [CLS] and the mean, which timm has too."""
-    if config.pooling in POOLINGS:
-        return config.pooling
+    if OUTPUT in scores or config.pooling in POOLINGS:
+        return OUTPUT if OUTPUT in scores else config.pooling
     return max(POOLINGS, key=lambda pooling: scores[pooling]["val"] or 0)
 
 
+def fit_public(encoder: Public, samples: Samples) -> Fitted:
+    vectors = {s: encoder.cached(x.data, x.rows, x.device) for s, (x, _) in samples.items()}
+    classes, wide = len(samples["train"][0].data.classes), vectors["val"].shape[1] > solvers.WIDE
+    return fit_linear(with_labels(vectors, samples), classes, wide)
+
+
 def fit_poolings(
-    encoder: Encoder, config: Config, samples: Samples
+    encoder: Encoder | Public, config: Config, samples: Samples
 ) -> tuple[str, dict[str, Fitted]]:
     """The pooling that `config` asks for or finds, and a probe under it, [CLS] and the mean."""
+    if isinstance(encoder, Public):
+        return OUTPUT, {OUTPUT: fit_public(encoder, samples)}
     data = samples["train"][0].data
     wide = [name for name in WIDE_POOLINGS if config.pooling in (name, "search")]
     encoded, classes = encode_splits(encoder, samples, [*POOLINGS, *wide]), len(data.classes)

@@ -7,56 +7,33 @@ import torch
 from torch import Tensor
 
 from pmae.data import ImageSet
+from pmae.solvers import Labelled, Probe, aucs_by_column, headline, known_mean
 
 LEAST_SPREAD = 0.005
 LEAST_RANK = 3
 
 
-def _aucs(predictions: np.ndarray, flags: np.ndarray) -> list[float | None]:
-    """Each column's AUC, or None where it has only positives or only negatives."""
-    # Mann and Whitney's statistic, without the overhead of a library: a probe asks at every epoch.
-    aucs: list[float | None] = []
-    for scores, positive in zip(predictions.T, flags.T.astype(bool), strict=True):
-        negatives, positives = np.sort(scores[~positive]), scores[positive]
-        below, tied = negatives.searchsorted(positives), negatives.searchsorted(positives, "right")
-        wins = (below.sum() + tied.sum()) / 2
-        pairs = len(positives) * len(negatives)
-        aucs.append(100 * float(wins / pairs) if pairs else None)
-    return aucs
-
-
-def _mean(values: list[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return float(np.mean(known)) if known else None
-
-
-def headline(predictions: Tensor, labels: Tensor) -> float:
-    """The score by which choices are made: accuracy, or mean AUC for several labels an image."""
-    if labels.ndim == 2:
-        return _mean(_aucs(predictions.cpu().numpy(), labels.cpu().numpy())) or 0.0
-    return 100 * float((predictions.argmax(dim=1) == labels).double().mean())
-
-
 def confusion(predictions: Tensor, labels: Tensor) -> np.ndarray:
     """Counts [true class, predicted class]."""
-    classes = predictions.shape[1]
-    cells = labels * classes + predictions.argmax(dim=1)
-    return cells.bincount(minlength=classes**2).view(classes, classes).cpu().numpy()
+    from sklearn.metrics import confusion_matrix  # late: `predict` and `embed` do without
+
+    answers, classes = predictions.argmax(dim=1).cpu(), range(predictions.shape[1])
+    return confusion_matrix(labels.cpu(), answers, labels=classes)
 
 
 def all_metrics(predictions: Tensor, labels: Tensor) -> dict[str, Any]:
     """`headline`, and the scores that an imbalanced set needs beside it."""
     scores, truth = predictions.cpu().numpy(), labels.cpu().numpy()
     if labels.ndim == 2:
-        aucs = _aucs(scores, truth)
-        return {"headline": _mean(aucs), "auc_by_label": aucs}
+        aucs = aucs_by_column(scores, truth)
+        return {"headline": known_mean(aucs), "auc_by_label": aucs}
     counts = confusion(predictions, labels)
     present = counts.sum(axis=1) > 0
     return {
         "headline": headline(predictions, labels),
         "balanced_accuracy": 100
         * float(np.mean(counts.diagonal()[present] / counts[present].sum(1))),
-        "auc": _mean(_aucs(scores, truth[:, None] == np.arange(scores.shape[1]))),
+        "auc": known_mean(aucs_by_column(scores, truth[:, None] == np.arange(scores.shape[1]))),
     }
 
 
@@ -100,3 +77,10 @@ def score_entry(predictions: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Any]
         for metric in measured["val"]
     }
     return entry.pop("headline") | entry
+
+
+def score(probe: Probe, splits: dict[str, Labelled]) -> dict[str, Any]:
+    """A record's entry for a fitted probe: its metrics on val and on test, and what it chose."""
+    held_out = {name: part for name, part in splits.items() if name != "train"}
+    pairs = {name: (probe.predict(part.features), part.labels) for name, part in held_out.items()}
+    return score_entry(pairs) | probe.chosen

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pmae import solvers
 from pmae.config import POOLINGS, Config
 from pmae.console import say
 from pmae.data import ImageSet
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.model import Encoder
-from pmae.scoring import probes
+from pmae.scoring import public
 from pmae.scoring.baselines import baselines
 from pmae.scoring.classifier import MOST_REMEMBERED, Classifiers, Familiar, Head, calibration_error
 from pmae.scoring.features import (
@@ -25,14 +26,13 @@ from pmae.scoring.features import (
     extract_features,
     joined,
     labelled_samples,
-    with_labels,
 )
 from pmae.scoring.few_labels import label_curve
 from pmae.scoring.judging import judge, needs_folds
-from pmae.scoring.linear import Fitted, better_pooling, fit_linear, fit_poolings
-from pmae.scoring.metrics import check_features, check_overlap, confusion
-from pmae.scoring.probes import Labelled, score
-from pmae.scoring.public import load_public, public_features
+from pmae.scoring.linear import Fitted, better_pooling, fit_linear, fit_poolings, fit_public
+from pmae.scoring.metrics import check_features, check_overlap, confusion, score
+from pmae.scoring.public import OUTPUT, Public, load_public
+from pmae.solvers import Labelled
 
 CHECKED_IMAGES, SHOWN_IMAGES = 1000, 2000
 POOLING_WITHOUT_LABELS = "mean"
@@ -64,13 +64,13 @@ def _other_probes(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The paper's SGD probe under both of its poolings, and the MLP and k-NN under `tokens`."""
     classes, sgd = len(train.data.classes), {}
-    splits = {name: fitted[name].splits or {} for name in POOLINGS}
+    splits = {name: fitted[name].splits or {} for name in (*POOLINGS, OUTPUT) if name in fitted}
     for name, s in splits.items():
-        sgd[name] = score(probes.linear_sgd(s["train"], s["val"], classes, config.seed), s)
+        sgd[name] = score(solvers.linear_sgd(s["train"], s["val"], classes, config.seed), s)
     # These two have enough arithmetic in a step to be faster on a GPU, however small the set.
     near = {n: Labelled(*(t.to(train.device) for t in part)) for n, part in splits[tokens].items()}
-    mlp = probes.mlp(near["train"], near["val"], classes, config.seed, config.probe_epochs)
-    knn = probes.knn(near["train"], near["val"], classes)
+    mlp = solvers.mlp(near["train"], near["val"], classes, config.seed, config.probe_epochs)
+    knn = solvers.knn(near["train"], near["val"], classes)
     return sgd, {"linear_sgd": sgd[tokens], "mlp": score(mlp, near), "knn": score(knn, near)}
 
 
@@ -79,27 +79,22 @@ def _with_public(
 ) -> dict[str, Fitted]:
     """A public encoder alone, joined to ours, and joined to the edge map as a control."""
     assert config.compare and ours.splits and edges.splits
-    model, classes = (config.compare, config.compare_size), len(samples["train"][0].data.classes)
-    say(f"Embedding with {config.compare} at {load_public(*model).size} px.")
-    vectors = {
-        s: public_features(*model, x.data, x.rows, x.device) for s, (x, _) in samples.items()
+    encoder = load_public(config.compare, config.compare_size)
+    say(f"Embedding with {config.compare} at {encoder.size} px.")
+    alone, classes = fit_public(encoder, samples), len(samples["train"][0].data.classes)
+    return {"public": alone} | {
+        name: fit_linear(joined(splits, alone.splits or {}), classes, wide=True)
+        for name, splits in (("joined", ours.splits), ("edges_joined", edges.splits))
     }
-    public = with_labels(vectors, samples)
-    features = {
-        "public": public,
-        "joined": joined(ours.splits, public),
-        "edges_joined": joined(edges.splits, public),
-    }
-    return {name: fit_linear(splits, classes, wide=True) for name, splits in features.items()}
 
 
 def _against_baselines(
-    config: Config, samples: Samples, ours: Fitted
+    config: Config, samples: Samples, ours: Fitted, untrained: bool
 ) -> tuple[dict[str, Any], dict[str, Fitted]]:
     """The entries, and the probes with a public encoder."""
     data, reported = samples["train"][0].data, [*samples][-1]
     refits = bool(config.compare or config.label_curve or needs_folds(samples))
-    beside, compared = baselines(config, samples, refits), {}
+    beside, compared = baselines(config, samples, refits, untrained), {}
     entries: dict[str, Any] = {}
     if config.compare:
         compared = _with_public(config, samples, ours, beside["edges"])
@@ -114,7 +109,8 @@ def _against_baselines(
     entries["baselines"] = {name: fitted.entry for name, fitted in beside.items()}
     entries["verdict"] = judge(ours, beside, samples)
     if config.label_curve or config.compare:
-        shown = {"linear": ours} | (compared or {n: beside[n] for n in ("untrained", "edges")})
+        usual = {name: beside[name] for name in ("untrained", "edges") if name in beside}
+        shown = {"linear": ours} | (compared or usual)
         features = {name: fitted.splits or {} for name, fitted in shown.items()}
         entries["label_curve"] = label_curve(features, reported, len(data.classes))
     return entries, compared
@@ -136,7 +132,7 @@ def _head(fitted: Fitted) -> Head:
     return Head.calibrated(*fitted.probe.affine, fitted.splits["val"])
 
 
-def _probe(encoder: Encoder, config: Config, train: Subset) -> tuple[Scored, Tensor]:
+def _probe(encoder: Encoder | Public, config: Config, train: Subset) -> tuple[Scored, Tensor]:
     """With the features of the labelled training images."""
     data = train.data
     samples = labelled_samples(data, train.preprocessing, train.device, config.score_test)
@@ -144,7 +140,7 @@ def _probe(encoder: Encoder, config: Config, train: Subset) -> tuple[Scored, Ten
     by_pooling = {name: {"linear": one.entry} for name, one in fitted.items()}
     tokens = better_pooling(config, {name: one.entry for name, one in fitted.items()})
     ours, reported = fitted[pooling], [*samples][-1]
-    splits, means = ours.splits or {}, fitted["mean"].splits or {}
+    splits, means = ours.splits or {}, fitted.get("mean", ours).splits or {}
     labels, heads = splits[reported].labels, {"linear": _head(ours)}
     entries: dict[str, Any] = {
         "metric": "auc" if data.multilabel else "accuracy",
@@ -163,7 +159,7 @@ def _probe(encoder: Encoder, config: Config, train: Subset) -> tuple[Scored, Ten
         entries["scores"] |= others
         for name, entry in sgd.items():
             by_pooling[name]["linear_sgd"] = entry
-        beside, compared = _against_baselines(config, samples, ours)
+        beside, compared = _against_baselines(config, samples, ours, pooling != OUTPUT)
         entries |= beside
         heads |= {name: _head(compared[name]) for name in ("public", "joined") if compared}
     predicted = {
@@ -176,6 +172,7 @@ def _probe(encoder: Encoder, config: Config, train: Subset) -> tuple[Scored, Ten
     entries["calibration_error"] = calibration_error(predicted[reported][1], labels.cpu())
     about = {name: getattr(config, name) for name in ("compare", "compare_size")}
     about |= {"classes": data.classes, "multilabel": data.multilabel, "pooling": pooling}
+    about["public_version"] = public.VERSION
     familiar = _familiar(samples, means)
     checked = (fitted[tokens].splits or {})["train"].features
     return Scored(entries, Classifiers(heads, familiar, about), predicted), checked
@@ -200,7 +197,7 @@ def unchosen_pooling(config: Config) -> str:
 
 
 def fit_and_score(
-    encoder: Encoder,
+    encoder: Encoder | Public,
     config: Config,
     data: ImageSet,
     preprocessing: Preprocessing,
@@ -214,8 +211,8 @@ def fit_and_score(
     used = data.limited(config.limit)
     train = Subset(used, used.splits["train"], preprocessing, device)
     if reason := why_no_probes(used):
-        pooling = unchosen_pooling(config)
-        tokens = pooling if pooling in POOLINGS else POOLING_WITHOUT_LABELS
+        pooling = OUTPUT if isinstance(encoder, Public) else unchosen_pooling(config)
+        tokens = pooling if pooling in (*POOLINGS, OUTPUT) else POOLING_WITHOUT_LABELS
         skipped = {"scores": {}, "baselines": {}, "probes_skipped": reason}
         scored = Scored({"pooling": pooling, "token_pooling": tokens, **skipped})
     else:
@@ -228,15 +225,3 @@ def fit_and_score(
         features = extract_features(encoder, some)[scored.entries["token_pooling"]]
     scored.entries["checks"] = check_features(features[:CHECKED_IMAGES]) | check_overlap(used)
     return replace(scored, vectors=features[:SHOWN_IMAGES])
-
-
-def score_encoder(
-    encoder: Encoder,
-    config: Config,
-    data: ImageSet,
-    preprocessing: Preprocessing,
-    device: torch.device,
-    earlier: Iterable[tuple[float, Encoder]] = (),
-) -> dict[str, Any]:
-    """The entries of `fit_and_score`."""
-    return fit_and_score(encoder, config, data, preprocessing, device, earlier).entries

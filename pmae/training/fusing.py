@@ -55,7 +55,7 @@ def runs_kernels(device: torch.device, dtype: torch.dtype) -> bool:
 def substitutes(objective: Objective, dtype: torch.dtype, images: int) -> list[Substitute]:
     """For the encoder's and the decoder's blocks where their shapes fit, and for a dense basis."""
     config, model, found = objective.config, objective.model, list[Substitute]()
-    tokens = config.grid**2 + 1
+    tokens = config.patches + 1
     for blocks, width, heads in (
         (model.encoder.blocks, config.width, config.heads),
         (model.decoder.blocks, config.decoder_width, config.decoder_heads),

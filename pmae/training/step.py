@@ -16,8 +16,9 @@ from pmae.distributed import SINGLE_PROCESS, World
 from pmae.model import use_fused_attention
 from pmae.objectives import Objective, build_objective
 from pmae.objectives.base import Mask
-from pmae.optim import Update, build_optimisers, rate_factor, set_rates
+from pmae.optim import Update, build_optimisers, rate_factor
 from pmae.randomness import Draws, Stream
+from pmae.schedule import set_rates
 from pmae.training.fusing import Substitute, runs_kernels, substituted, substitutes
 from pmae.training.graph import CAPTURES, Graph
 from pmae.training.trusting import attempt, require_alike, undone
@@ -73,7 +74,7 @@ class Trainer:
             keep_freed_memory()
         self.dtype = compute_dtype(self.device, config.precision)
         self.objective = build_objective(config, train, stored)
-        fused = fused_attention_wins(self.device, self.dtype, config.grid**2 + 1)
+        fused = fused_attention_wins(self.device, self.dtype, config.patches + 1)
         use_fused_attention(self.objective, fused)
         self.normalise = Normaliser(train.preprocessing).to(self.device)
         self.batches = Batches(

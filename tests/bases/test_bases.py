@@ -8,7 +8,7 @@ from helpers import everything, refused, sample_of, stripes
 from sklearn.linear_model import LinearRegression
 
 from pmae.bases import BASES, PCA, obtain_basis
-from pmae.objectives.components import split
+from pmae.transforms.components import split
 
 
 def smooth(count, size=16, seed=0):

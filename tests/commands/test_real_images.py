@@ -17,7 +17,7 @@ from pmae_experiments.notebook import project_store
 
 def test_a_short_run_on_blood_cells_learns_and_scikit_learn_agrees(real, tmp_path):
     path = real / "pbc_blood.npz"
-    run = pmae.pretrain(path, out=tmp_path, limit=4000, epochs=2, probe_epochs=5, pooling="auto")
+    run = pmae.pretrain(path, out=tmp_path, limit=4000, epochs=5, probe_epochs=5, pooling="auto")
     linear = run.result["scores"]["linear"]["test"]
     assert linear > run.result["baselines"]["untrained"]["test"] + 1
     used = load(path).limited(4000)

@@ -11,9 +11,8 @@ import torch
 from helpers import TINY, arrays, save, with_masks
 
 import pmae
-from pmae import Config, PmaeError
+from pmae import Config, PmaeError, solvers
 from pmae.data import grids, scenes
-from pmae.scoring import probes
 from pmae_experiments.chapters import Notebook
 from pmae_experiments.diagnostics import Diagnostics
 from pmae_experiments.diagnostics.leak import read_shapes
@@ -83,13 +82,13 @@ def test_a_painter_that_copies_the_example_is_marked_as_one(tmp_path, monkeypatc
 
 
 def test_few_labels_are_few_and_are_scored_on_other_images(run, monkeypatch):
-    sizes, logistic = set(), probes.logistic
+    sizes, logistic = set(), solvers.logistic
 
     def counted(train, val, classes):
         sizes.add((tuple(train.labels.bincount().tolist()), len(val.labels)))
         return logistic(train, val, classes)
 
-    monkeypatch.setattr(probes, "logistic", counted)
+    monkeypatch.setattr(solvers, "logistic", counted)
     data = run.read(run.config)
     data.labels[data.splits["test"]] = (data.labels[data.splits["test"]] + 1) % 3
     exam = Diagnostics(("few_labels",))

@@ -5,14 +5,13 @@ import time
 import pytest
 from helpers import TINY, arrays, save
 
-from pmae import Config, PmaeError
+from pmae import Config, PmaeError, solvers
 from pmae.bases import DCT, PCA
 from pmae.config import FinetuneConfig
 from pmae.objectives import ComponentMasking, ObjectMasking, PatchMasking
 from pmae.objectives.adversary import Discriminator
 from pmae.objectives.edges import EdgeLoss
 from pmae.objectives.vqgan import Tokenizer
-from pmae.scoring import probes
 from pmae.training.step import Trainer
 from pmae_experiments.store import Source, Store
 
@@ -95,7 +94,7 @@ def test_a_probes_or_fine_tunings_version_trains_nothing_again(store, steps, mon
     cheap, recipe = CONFIG.replace(probes="linear"), FinetuneConfig(epochs=1)
     jobs = [(CONFIG, False), (cheap, False), (cheap, False, recipe)]
     assert all(store.obtain(*job).trained for job in jobs)
-    monkeypatch.setitem(probes.VERSIONS, "knn", 2)
+    monkeypatch.setitem(solvers.VERSIONS, "knn", 2)
     assert [store.obtain(*job).trained for job in jobs] == [True, False, False]
     monkeypatch.setattr(FinetuneConfig, "version", 2)
     assert [store.obtain(*job).trained for job in jobs] == [False, False, True]

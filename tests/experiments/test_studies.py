@@ -88,7 +88,7 @@ def test_a_set_with_the_same_source_images_does_not_count_as_the_papers():
 @pytest.fixture
 def store(tmp_path, monkeypatch):
     monkeypatch.setenv("PMAE_DATA", str(tmp_path))
-    monkeypatch.setattr("pmae.scoring.probes.SGD_EPOCHS", 2)
+    monkeypatch.setattr("pmae.solvers.SGD_EPOCHS", 2)
     save(tmp_path / "mine.npz", arrays())
     return Store(tmp_path / "results", tmp_path / "runs", publish=True)
 

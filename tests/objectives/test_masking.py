@@ -7,9 +7,9 @@ from pmae.config import Config
 from pmae.data.batches import Batch
 from pmae.model import patchify, unpatchify
 from pmae.objectives import build_objective
-from pmae.objectives.components import draw_hidden
-from pmae.objectives.patches import draw_kept, hidden_patches
 from pmae.randomness import Draws, Stream
+from pmae.transforms.components import draw_hidden
+from pmae.transforms.patches import draw_kept, hidden_patches
 
 
 def draws(index=0):

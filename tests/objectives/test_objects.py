@@ -14,10 +14,10 @@ from pmae.data.batches import Batch
 from pmae.model import patchify
 from pmae.objectives import build_objective
 from pmae.objectives.adversary import Discriminator
-from pmae.objectives.objects import choose_objects, draw_objects
-from pmae.objectives.patches import hidden_patches
 from pmae.randomness import Draws, Stream
 from pmae.training.step import Trainer
+from pmae.transforms.objects import choose_objects, draw_objects
+from pmae.transforms.patches import hidden_patches
 
 SIZE, PATCH, SIDE = 32, 4, 8
 OBJECTS = TINY | {"masking": "object", "patch_size": PATCH, "probes": "linear"}

@@ -4,7 +4,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import timm
+import torch
+from helpers import load
 
 import pmae
 from pmae.results.pictures import read_pictures
@@ -29,3 +33,31 @@ def test_a_stored_run_embeds_exports_and_resumes(stored, tmp_path):
 def test_tensors_are_read_in_one_order(run):
     """Processes exchange a basis's buffers by their places."""
     assert list(run.checkpoint.tensors) == sorted(run.checkpoint.tensors)
+
+
+@pytest.fixture
+def release(tmp_path, monkeypatch):
+    """All that release 7959873 stores, as it wrote it. Some of the images are not square."""
+    monkeypatch.chdir(shutil.copytree(TOP / "tests/stored/release-7959873", tmp_path / "project"))
+
+
+def test_the_releases_run_gives_the_vectors_and_answers_that_it_gave(release):
+    vectors = pmae.embed("run", "images")["embeddings"]
+    np.testing.assert_allclose(vectors, np.load("vectors.npz")["embeddings"], atol=1e-4)
+    for kind in ("linear", "finetuned"):
+        table = pmae.predict("run", "images", classifier=kind)
+        pd.testing.assert_frame_equal(table, pd.read_csv(f"{kind}.csv"), atol=1e-4)
+    pmae.embed("run", "images", out="vectors.npz")  # it is known as pmae's own
+
+
+def test_the_releases_snapshots_masks_and_export_open(release):
+    run = pmae.Run("run")
+    assert len(pmae.evaluate(run, curve=True, probes="linear")["curve"]["val"]) == 5
+    assert load("images", masks="masks.json", image_size=16).masks.any()
+    assert len(pmae.read_records("run")) == 3
+    exported = timm.create_model("local-dir:model", pretrained=True)
+    torch.testing.assert_close(exported.state_dict(), run.encoder().state_dict())
+    assert (pmae.export(run, "model") / "classifier.pt2").exists()
+    keys = run.result["keys"]
+    run.result_path.unlink()
+    assert pmae.pretrain(run.config, out=run).result["keys"] == keys

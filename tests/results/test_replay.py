@@ -40,8 +40,7 @@ BOOK = {
 def check_replay(config, folder, points):
     planned = plan(config.replace(precision="fp32", device="cpu"))
     path = next(folder.glob(f"{planned.keys['training']}*.json"), None)
-    if path is None:
-        pytest.skip("this version has no record yet")
+    assert path, "No record has this key. If that change was meant, run this file as a script."
     record, data = read_record(path), planned.data.limited(config.limit)
     assert record["environment"]["precision"] == "fp32"
     train = Subset(data, data.splits["train"], Preprocessing.fit(data), torch.device("cpu"))
@@ -65,13 +64,13 @@ def test_the_books_records_replay(case):
     check_replay(BOOK[case], TOP / "data/results/scenes", 1)
 
 
-def test_a_changed_constant_fails_until_the_version_is_raised(monkeypatch):
+def test_a_changed_constant_fails_and_so_does_a_changed_key(monkeypatch):
     config = SMALL.replace(**CASES["edges"])
     monkeypatch.setattr(edges, "FLOOR", 1.2 * edges.FLOOR)
     with pytest.raises(AssertionError, match="Raise the version"):
         check_replay(config, REPLAYS, 8)
     monkeypatch.setattr(edges.EdgeLoss, "version", edges.EdgeLoss.version + 1)
-    with pytest.raises(pytest.skip.Exception):
+    with pytest.raises(AssertionError, match="No record has this key"):
         check_replay(config, REPLAYS, 8)
 
 

@@ -11,9 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import pmae
-from pmae.scoring import probes
-from pmae.scoring.metrics import all_metrics, headline
-from pmae.scoring.probes import Labelled
+from pmae import solvers
+from pmae.scoring.metrics import all_metrics
+from pmae.solvers import Labelled, headline
 
 
 def halves(x, y):
@@ -36,13 +36,13 @@ def their_logistic(strength):
 def test_logistic_agrees_with_scikit_learn(strength):
     train, val = blobs()
     expected = their_logistic(strength).fit(train.features.double(), train.labels)
-    ours = probes.logistic(train, val, 4, (strength,)).predict(val.features)
+    ours = solvers.logistic(train, val, 4, (strength,)).predict(val.features)
     np.testing.assert_allclose(ours, expected.predict_proba(val.features), atol=5e-3)
 
 
 def test_several_labels_get_a_logistic_regression_each():
     train, val = halves(*datasets.make_multilabel_classification(600, n_classes=3, random_state=0))
-    ours = probes.logistic(train, val, 3, (1.0,)).predict(val.features)
+    ours = solvers.logistic(train, val, 3, (1.0,)).predict(val.features)
     for label in range(3):
         expected = their_logistic(1.0).fit(train.features.double(), train.labels[:, label])
         np.testing.assert_allclose(
@@ -57,7 +57,7 @@ def test_knn_agrees_with_scikit_learn():
     train, val = blobs()
     fitted = {k: KNeighborsClassifier(k).fit(*train) for k in range(2, 21)}
     k = max(fitted, key=lambda k: fitted[k].score(*val))
-    probe = probes.knn(train, val, 4)
+    probe = solvers.knn(train, val, 4)
     assert probe.chosen == {"k": k}
     np.testing.assert_allclose(
         probe.predict(val.features), fitted[k].predict_proba(val.features), 1e-6
@@ -69,10 +69,10 @@ def test_the_mlp_solves_what_the_linear_probes_cannot():
         return headline(probe.predict(val.features), val.labels)
 
     train, val = halves(*datasets.make_circles(2000, noise=0.05, factor=0.5, random_state=0))
-    assert accuracy(probes.mlp(train, val, 2, 0, 30), val) > 97
-    assert accuracy(probes.linear_sgd(train, val, 2, 0), val) < 72
+    assert accuracy(solvers.mlp(train, val, 2, 0, 30), val) > 97
+    assert accuracy(solvers.linear_sgd(train, val, 2, 0), val) < 72
     train, val = halves(*datasets.make_blobs(2000, centers=3, n_features=5, random_state=0))
-    assert accuracy(probes.linear_sgd(train, val, 3, 0), val) > 97
+    assert accuracy(solvers.linear_sgd(train, val, 3, 0), val) > 97
 
 
 def test_metrics_agree_with_scikit_learn():
@@ -118,7 +118,7 @@ def test_the_nearest_are_those_of_a_full_sort(count):
     generator = torch.Generator().manual_seed(count)
     pool, queries = (torch.randn(n, 6, generator=generator) for n in (count, 50))
     expected = torch.cdist(queries.double(), pool.double()).argsort(dim=1)[:, :20]
-    assert torch.equal(probes.nearest(queries, pool, 20), expected)
+    assert torch.equal(solvers.nearest(queries, pool, 20), expected)
 
 
 @pytest.mark.parametrize("multilabel", [False, True])
@@ -129,15 +129,15 @@ def test_the_sgd_probe_takes_pytorchs_steps(multilabel, monkeypatch):
         for _ in range(5):
             step(*train, 0.5)
             optimiser.zero_grad()
-            probes.label_loss(theirs(train.features), train.labels).backward()
+            solvers.label_loss(theirs(train.features), train.labels).backward()
             optimiser.step()
         compared.append((net.state_dict(), theirs.state_dict()))
 
     generator, compared = torch.Generator().manual_seed(0), []
     labels = torch.randint(2, (40, 3), generator=generator) if multilabel else torch.arange(40) % 3
-    train = probes.Labelled(torch.randn(40, 5, generator=generator), labels)
-    monkeypatch.setattr(probes, "_descend", descend)
-    probes.linear_sgd(train, train, 3, 0)
+    train = solvers.Labelled(torch.randn(40, 5, generator=generator), labels)
+    monkeypatch.setattr(solvers, "_descend", descend)
+    solvers.linear_sgd(train, train, 3, 0)
     torch.testing.assert_close(*compared[0])
 
 

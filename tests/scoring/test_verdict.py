@@ -9,9 +9,8 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_sco
 from sklearn.preprocessing import scale
 
 import pmae
-from pmae import PmaeError
+from pmae import PmaeError, solvers
 from pmae.results.summary import verdict
-from pmae.scoring import probes
 from pmae.scoring.classifier import Familiar, calibration_error, fit_temperature
 from pmae.scoring.verdict import paired_verdict, scorer
 
@@ -52,7 +51,7 @@ def test_the_interval_is_paired_and_draws_whole_groups():
 
 def test_a_probe_on_more_features_than_images_is_scikit_learns():
     x, y = torch.randn(40, 300, generator=torch.Generator().manual_seed(0)), torch.arange(40) % 3
-    ours = probes.logistic(probes.Labelled(x, y), probes.Labelled(x, y), 3, (0.01,)).predict(x)
+    ours = solvers.logistic(solvers.Labelled(x, y), solvers.Labelled(x, y), 3, (0.01,)).predict(x)
     theirs = LogisticRegression(C=0.01, tol=1e-8).fit(scale(x), y).predict_proba(scale(x))
     np.testing.assert_allclose(ours, theirs, atol=2e-3)
 

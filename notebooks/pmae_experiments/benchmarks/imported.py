@@ -29,8 +29,8 @@ def compare(planned: Plan) -> list[dict[str, object]]:
     earlier.checkpoint.load_weights(ours, "model.")
     sample = Subset(data, data.splits["train"], earlier.preprocessing, torch.device("cpu"))
     images = next(sample.chunks(COMPARED))
-    noise = torch.rand(len(images), config.grid**2, generator=torch.Generator().manual_seed(0))
-    kept = noise.argsort(dim=1)[:, : config.grid**2 // 4]
+    noise = torch.rand(len(images), config.patches, generator=torch.Generator().manual_seed(0))
+    kept = noise.argsort(dim=1)[:, : config.patches // 4]
     tokens = ours.encoder.encode(images, kept)
     rows: list[dict[str, object]] = []
     for epsilon in (1e-6, 1e-12):

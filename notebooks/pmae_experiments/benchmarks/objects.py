@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from pmae.commands.planning import plan
 from pmae.commands.segment import Segmenter
@@ -20,7 +19,7 @@ from pmae.data.batches import Batch
 from pmae.data.pixels import read_for_display
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.files import absolute
-from pmae.objectives.base import Mask
+from pmae.randomness import Draws
 from pmae.training.step import Trainer
 from pmae_experiments.benchmarks.measuring import write_rows
 from pmae_experiments.cost.timing import interleave
@@ -43,14 +42,14 @@ class Live(Trainer):
         super().__init__(config, train)
         self.data, self.segmenter = train.data, segmenter
 
-    def inputs(self, step: int) -> tuple[Batch, Tensor, Mask]:
-        (stored, boxes, mask), masks = super().inputs(step), []
+    def _sources(self, step: int) -> tuple[Batch, Draws]:
+        (stored, draws), masks = super()._sources(step), []
         assert self.data.paths
         for row in self.batches.rows(step).tolist():
             image = read_for_display(absolute(self.config.dataset) / self.data.paths[row])
             masks.append(coco.draw(coco.Entry(*image.size, self.segmenter(image)), self.data.size))
         live = torch.from_numpy(np.stack(masks)).clamp(max=self.data.most_objects)
-        return Batch(stored.images, live), boxes, mask
+        return Batch(stored.images, live), draws
 
 
 def against_patches(title: str, rounds: int, **settings: Any) -> dict[str, object]:

@@ -16,10 +16,10 @@ from pmae.device import compute_dtype, pick_device
 from pmae.errors import PmaeError
 from pmae.files import read_json, write_json
 from pmae.objectives import ComponentMasking
-from pmae.objectives.components import split
 from pmae.results.records import Record, environment
 from pmae.settings import parse_settings, setting
 from pmae.training.step import Trainer
+from pmae.transforms.components import split
 from pmae_experiments.cost.flops import model_flops
 from pmae_experiments.cost.timing import Work, interleave, operator_shares
 from pmae_experiments.store import Store

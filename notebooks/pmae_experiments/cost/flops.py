@@ -1,7 +1,7 @@
 """The arithmetic of training, counted from a config."""
 
 from pmae.config import Config
-from pmae.objectives.patches import count_kept
+from pmae.transforms.patches import count_kept
 
 
 def _block(tokens: int, width: int) -> int:
@@ -14,7 +14,7 @@ def model_flops(config: Config, channels: int, masked: bool = True) -> int:
 
     As is usual, only matrix products count. The basis, the edge map and the optimiser do not.
     """
-    patches, values = config.grid**2, channels * config.patch**2
+    patches, values = config.patches, channels * config.patch**2
     ratio = config.ratio if config.hides_patches else config.drop_patches
     ratio = ratio if isinstance(ratio, float) else 0.5  # the mean of a random one
     kept = count_kept(patches, ratio) if ratio and masked else patches

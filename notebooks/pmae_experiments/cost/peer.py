@@ -19,9 +19,9 @@ from pmae.config import Config
 from pmae.data.preprocessing import Normaliser, Subset
 from pmae.device import autocast, compute_dtype
 from pmae.objectives.base import normalise_patches
-from pmae.objectives.components import draw_hidden
 from pmae.optim import BETAS
 from pmae.randomness import Draws, Stream
+from pmae.transforms.components import draw_hidden
 
 
 class _Crops(Dataset[Tensor]):

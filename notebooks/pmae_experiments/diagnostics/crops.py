@@ -6,11 +6,11 @@ from typing import Any
 
 from torch import Tensor
 
+from pmae import solvers
 from pmae.data.batches import crop_images, draw_boxes
 from pmae.data.preprocessing import Normaliser, Subset, unit_chunks
 from pmae.model import untrained_encoder
 from pmae.randomness import Draws, Stream
-from pmae.scoring import probes
 from pmae.scoring.baselines import pixel_extractor
 from pmae.scoring.features import (
     Samples,
@@ -20,6 +20,7 @@ from pmae.scoring.features import (
     with_labels,
 )
 from pmae.scoring.linear import fit_linear
+from pmae.scoring.metrics import score
 from pmae_experiments.diagnostics.model import Measured, TrainedModel
 
 CROPPED = {  # the splits that each protocol crops
@@ -71,7 +72,7 @@ def crops(trained: TrainedModel) -> Measured:
             splits = with_labels(features, samples)
             entries = {"linear": fit_linear(splits, classes, wide=name == "edges").entry}
             if name == "encoder":
-                sgd = probes.linear_sgd(splits["train"], splits["val"], classes, config.seed)
-                entries["linear_sgd"] = probes.score(sgd, splits)
+                sgd = solvers.linear_sgd(splits["train"], splits["val"], classes, config.seed)
+                entries["linear_sgd"] = score(sgd, splits)
             scores.setdefault(name, {})[protocol] = {p: e[reported] for p, e in entries.items()}
     return Measured(scores, {})

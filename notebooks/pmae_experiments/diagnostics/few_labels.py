@@ -5,11 +5,11 @@ import statistics
 import numpy as np
 import torch
 
+from pmae import solvers
 from pmae.model import Encoder, untrained_encoder
-from pmae.scoring import probes
 from pmae.scoring.features import Samples, encode_splits
 from pmae.scoring.metrics import headline
-from pmae.scoring.probes import Labelled
+from pmae.solvers import Labelled
 from pmae_experiments.diagnostics.model import Measured, TrainedModel
 
 EACH, DRAWS = 5, 10  # labels of a class, and how often they are drawn
@@ -20,7 +20,7 @@ def _accuracy(encoder: Encoder, samples: Samples, draws: list[np.ndarray], split
     classes, by_pooling = len(samples["train"][0].data.classes), []
     for splits in encode_splits(encoder, samples).values():
         few = (Labelled(*(part[rows] for part in splits["train"])) for rows in draws)
-        fitted = [probes.logistic(train, splits["val"], classes) for train in few]
+        fitted = [solvers.logistic(train, splits["val"], classes) for train in few]
         by_pooling.append(
             [
                 statistics.fmean(headline(probe.predict(features), labels) for probe in fitted)

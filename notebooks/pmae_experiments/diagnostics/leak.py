@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from pmae.config import Config
 from pmae.data.scenes import LEADER, SHAPES
-from pmae.objectives.objects import choose_objects, draw_objects
-from pmae.objectives.patches import hidden_patches
-from pmae.optim import schedule, set_rates
 from pmae.randomness import Draws, Stream, seeded
+from pmae.schedule import schedule, set_rates
+from pmae.transforms.objects import choose_objects, draw_objects
+from pmae.transforms.patches import hidden_patches
 from pmae_experiments.diagnostics.model import CPU, Measured, TrainedModel
 
 EPOCHS, BATCH_SIZE, RATE, WIDTH = 8, 128, 1e-2, 64

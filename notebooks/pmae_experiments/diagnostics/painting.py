@@ -6,9 +6,9 @@ import torch
 from pmae.config import Config
 from pmae.data import grids, scenes
 from pmae.data.scenes import LEADER, PARTNER
-from pmae.objectives.objects import choose_objects, draw_objects
-from pmae.objectives.patches import hidden_patches
 from pmae.randomness import Draws, Stream
+from pmae.transforms.objects import choose_objects, draw_objects
+from pmae.transforms.patches import hidden_patches
 from pmae_experiments.diagnostics.model import CPU, SHOWN, Measured, TrainedModel
 from pmae_experiments.diagnostics.templates import Match, marks, match_templates
 
@@ -31,7 +31,7 @@ def inpainting(trained: TrainedModel) -> Measured:
     draws = Draws(0, Stream.EXAM, 0, CPU)
     drawn = draw_objects(draws, len(rows), data.most_objects, config, config.ratio)
     choice = choose_objects(torch.from_numpy(data.masks[rows]), drawn, config)
-    hidden = hidden_patches(choice.kept, config.grid**2)
+    hidden = hidden_patches(choice.kept, config.patches)
     images, where = data.images[rows].astype(np.float32), trained.pixels(hidden)
     painted = trained.paint(images, hidden)
     scores = {

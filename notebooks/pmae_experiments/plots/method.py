@@ -18,8 +18,6 @@ from pmae.data.preprocessing import Normaliser, Preprocessing, Subset, to_unit
 from pmae.data.resize import Shape, fit
 from pmae.data.scenes import cut_squares, photographs
 from pmae.model import patchify, unpatchify
-from pmae.objectives.components import draw_hidden, split
-from pmae.objectives.patches import draw_kept, hidden_patches
 from pmae.randomness import Draws, Stream
 from pmae.results.pictures import displayable
 from pmae.results.plots.style import (
@@ -32,6 +30,8 @@ from pmae.results.plots.style import (
     show_image,
     styled,
 )
+from pmae.transforms.components import draw_hidden, split
+from pmae.transforms.patches import draw_kept, hidden_patches
 
 SIZE, PATCH_SIZE, SQUARES, COMPONENTS = 64, 8, 4000, 512
 PATCHES = (SIZE // PATCH_SIZE) ** 2

@@ -10,11 +10,11 @@ from matplotlib.ticker import PercentFormatter
 from pmae.config import STYLES, Config
 from pmae.data.preprocessing import to_unit
 from pmae.data.scenes import generate
-from pmae.objectives.objects import choose_objects, draw_objects
-from pmae.objectives.patches import hidden_patches
 from pmae.randomness import Draws, Stream
 from pmae.results.pictures import displayable
 from pmae.results.plots.style import BLUE, WIDTH, image_grid, styled
+from pmae.transforms.objects import choose_objects, draw_objects
+from pmae.transforms.patches import hidden_patches
 from pmae_experiments.objects.study import ObjectStudy
 
 SIZE, SHOWN = 128, 5
@@ -34,7 +34,7 @@ def mask_styles() -> Figure:
         draws = Draws(1, Stream.PICTURES, 0, torch.device("cpu"))
         drawn = draw_objects(draws, SHOWN, int(made["masks"].max()), config, config.ratio)
         kept, wanted, _ = choose_objects(torch.from_numpy(made["masks"]), drawn, config)
-        hidden = hidden_patches(kept, config.grid**2)
+        hidden = hidden_patches(kept, config.patches)
         under, absent = (
             patches.view(SHOWN, config.grid, -1).numpy().repeat(8, axis=1).repeat(8, axis=2)
             for patches in (wanted & hidden, hidden)

@@ -55,10 +55,6 @@ def variation_table(title: str, runs: Runs) -> Rows:
     return [_header(title), *rows]
 
 
-def winner(runs: Runs) -> str:
-    return max(runs, key=lambda name: val(runs[name]))
-
-
 def final_table(runs: Runs) -> Rows:
     """A column for each run, on its reported split."""
     records = list(runs.values())

@@ -14,12 +14,12 @@ from torch import Tensor
 from pmae.bases import Basis
 from pmae.data.imageset import UNLABELLED, ImageSet
 from pmae.data.preprocessing import to_unit
-from pmae.maskings import BASES, objective_of
+from pmae.maskings import BUILT_IN, objective_of
 from pmae.results.pictures import displayable
 from pmae.results.plots.style import BLUE, GREY, PALETTE, WIDTH, image_grid, short, styled
 from pmae.results.summary import Record
 from pmae.scoring.metrics import check_features
-from pmae.scoring.probes import nearest
+from pmae.solvers import nearest
 
 COLUMNS = 8
 MARKERS = "o^sDvP*X<>"
@@ -108,7 +108,7 @@ def reconstructions(pictures: dict[str, np.ndarray]) -> Figure:
 def reconstruction_caption(record: Record) -> str:
     """What the rows of `reconstructions` show, and where their contrast comes from."""
     config = record["config"]
-    if config["masking"] not in BASES and not objective_of(config["masking"]).hides_patches:
+    if config["masking"] not in BUILT_IN:
         return "Each image, what the model was given of it, what was hidden, and what it restored."
     if config["target"] == "codes":
         how = (

@@ -7,7 +7,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pmae.maskings import objective_of
+from pmae.maskings import BASES
 from pmae.results.plots.style import BLUE, GREY, ORANGE, PANEL_WIDTH, WIDTH, short, styled
 from pmae.results.summary import (
     ALL_BASELINES,
@@ -49,7 +49,7 @@ def hidden_share(record: Record) -> Figure:
     if config["ratio"] != "random":
         asked = f"ratio asked for, {config['ratio']:.0%}"
         axes.axvline(100 * config["ratio"], color="black", linestyle="--", label=asked)
-    what = "patches" if objective_of(config["masking"]).hides_patches else "variance"
+    what = "variance" if config["masking"] in BASES else "image"
     axes.set(xlabel=f"Share of the {what} hidden, %", ylabel="Images, %", xlim=(0, 100))
     axes.legend()
     return figure

@@ -1,23 +1,24 @@
-"""Classifiers on frozen features. Each is fitted on train and makes its choices on validation.
+"""The probes, on tensors. Each is fitted on train and makes its choices on validation.
 
-None of them is fitted with the test split in view.
+`pmae.probes` offers them as estimators, and a run scores with them directly.
 """
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pmae.console import counted
-from pmae.optim import schedule, set_rates
 from pmae.products import linear, matmul
 from pmae.randomness import Stream, seeded
-from pmae.scoring.metrics import headline, score_entry
+from pmae.schedule import schedule, set_rates
 
 # Raise one when a change to the code changes that probe's scores. The baselines use `linear`.
 VERSIONS = {"linear": 1, "linear_sgd": 1, "mlp": 1, "knn": 1}
@@ -41,8 +42,7 @@ class Labelled(NamedTuple):
 class Probe:
     predict: Callable[[Tensor], Tensor]  # features to probabilities [N, classes]
     chosen: dict[str, Any]
-    logits: Callable[[Tensor], Tensor] | None = None  # where they are affine in the features
-    affine: tuple[Tensor, Tensor, Tensor] | None = None  # as (features - first) @ second + third
+    affine: tuple[Tensor, Tensor, Tensor] | None = None  # logits: (x - first) @ second + third
 
 
 def placed(splits: dict[str, Labelled], classes: int) -> dict[str, Labelled]:
@@ -50,6 +50,31 @@ def placed(splits: dict[str, Labelled], classes: int) -> dict[str, Labelled]:
     if splits["train"].features.numel() * classes > MOST_WORK_ON_A_CPU:
         return splits
     return {name: Labelled(x.cpu(), y.cpu()) for name, (x, y) in splits.items()}
+
+
+def aucs_by_column(predictions: np.ndarray, flags: np.ndarray) -> list[float | None]:
+    """Each column's AUC, or None where it has only positives or only negatives."""
+    # Mann and Whitney's statistic, since scikit-learn takes a millisecond for each column.
+    aucs: list[float | None] = []
+    for scores, positive in zip(predictions.T, flags.T.astype(bool), strict=True):
+        negatives, positives = np.sort(scores[~positive]), scores[positive]
+        below, tied = negatives.searchsorted(positives), negatives.searchsorted(positives, "right")
+        wins = (below.sum() + tied.sum()) / 2
+        pairs = len(positives) * len(negatives)
+        aucs.append(100 * float(wins / pairs) if pairs else None)
+    return aucs
+
+
+def known_mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
+
+
+def headline(predictions: Tensor, labels: Tensor) -> float:
+    """The score by which choices are made: accuracy, or mean AUC for several labels an image."""
+    if labels.ndim == 2:
+        return known_mean(aucs_by_column(predictions.cpu().numpy(), labels.cpu().numpy())) or 0.0
+    return 100 * float((predictions.argmax(dim=1) == labels).double().mean())
 
 
 def label_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -68,9 +93,13 @@ def _moments(features: Tensor) -> tuple[Tensor, Tensor]:
     return std.where(std > 1e-6, 1.0), mean
 
 
-def _standardiser(features: Tensor) -> Callable[[Tensor], Tensor]:
-    std, mean = _moments(features)
-    return lambda x: (x - mean) / std
+# A probe's `predict` is one of these two or `_by_votes`, so that an estimator can be pickled.
+def _by_affine(affine: tuple[Tensor, Tensor, Tensor], multilabel: bool, x: Tensor) -> Tensor:
+    return probabilities(matmul(x - affine[0], affine[1]) + affine[2], multilabel)
+
+
+def _by_net(net: nn.Module, std: Any, mean: Any, multilabel: bool, x: Tensor) -> Tensor:
+    return probabilities(net((x - mean) / std), multilabel)
 
 
 def best_of(candidates: Iterable[Probe], val: Labelled) -> Probe:
@@ -179,14 +208,9 @@ def logistic(
     x = matmul(x, axes)  # a rotation, which the penalty does not notice
 
     def probe(weights: Tensor, strength: float) -> Probe:
-        matrix, bias = axes @ weights[:-1] / std[:, None], weights[-1]
-
-        def logits(features: Tensor) -> Tensor:
-            return matmul(features - mean, matrix) + bias
-
+        affine = mean, axes @ weights[:-1] / std[:, None], weights[-1]
         chosen = {"protocol": "logistic", "C": strength}
-        affine = mean, matrix, bias
-        return Probe(lambda x: probabilities(logits(x), multilabel), chosen, logits, affine)
+        return Probe(partial(_by_affine, affine, multilabel), chosen, affine)
 
     solved = _solve_logistic(x, train.labels, classes, variances, strengths, tolerance)
     candidates = map(probe, solved, strengths)
@@ -235,13 +259,13 @@ def linear_sgd(train: Labelled, val: Labelled, classes: int, seed: int) -> Probe
         net = nn.Linear(train.features.shape[1], classes).to(train.features.device)
         momenta = [torch.zeros_like(weight) for weight in net.requires_grad_(False).parameters()]
         epoch = _descend(net, step, train, val, SGD_EPOCHS)
-    return Probe(lambda x: probabilities(net(x), multilabel), {"protocol": "sgd", "epoch": epoch})
+    return Probe(partial(_by_net, net, 1, 0, multilabel), {"protocol": "sgd", "epoch": epoch})
 
 
 def mlp(train: Labelled, val: Labelled, classes: int, seed: int, epochs: int) -> Probe:
     """Two hidden layers with ReLU on standardised features, trained by AdamW."""
-    standardise = _standardiser(train.features)
-    train, val = (Labelled(standardise(part.features), part.labels) for part in (train, val))
+    std, mean = _moments(train.features)
+    train, val = (Labelled((x - mean) / std, labels) for x, labels in (train, val))
 
     def step(x: Tensor, labels: Tensor, factor: float) -> None:
         set_rates([optimiser], factor)
@@ -259,8 +283,7 @@ def mlp(train: Labelled, val: Labelled, classes: int, seed: int, epochs: int) ->
         ).to(train.features.device)
         optimiser = torch.optim.AdamW(net.parameters(), lr=3e-3, weight_decay=0.05, fused=True)
         epoch = _descend(net, step, train, val, epochs)
-    multilabel = train.labels.ndim == 2
-    return Probe(lambda x: probabilities(net(standardise(x)), multilabel), {"epoch": epoch})
+    return Probe(partial(_by_net, net, std, mean, train.labels.ndim == 2), {"epoch": epoch})
 
 
 def nearest(queries: Tensor, pool: Tensor, count: int) -> Tensor:
@@ -286,30 +309,22 @@ def nearest(queries: Tensor, pool: Tensor, count: int) -> Tensor:
     return torch.cat(found)
 
 
-def knn(train: Labelled, val: Labelled, classes: int) -> Probe:
+def _votes(labels: Tensor, classes: int) -> Tensor:
+    """From the labels of each query's neighbours."""
+    if labels.ndim == 3:
+        return labels.float().mean(dim=1)
+    totals = torch.zeros(len(labels), classes, device=labels.device)
+    return totals.scatter_(1, labels, 1, reduce="add").div_(labels.shape[1])
+
+
+def _by_votes(train: Labelled, classes: int, k: int, x: Tensor) -> Tensor:
+    return _votes(train.labels[nearest(x, train.features, k)], classes)
+
+
+def knn(train: Labelled, val: Labelled, classes: int, counts: Sequence[int] = NEIGHBOURS) -> Probe:
     """An unweighted vote of the k nearest by Euclidean distance. A tie goes to the first class."""
-    counts = [k for k in NEIGHBOURS if k <= len(train.labels)] or [1]
-
-    def votes(rows: Tensor) -> Tensor:
-        labels = train.labels[rows]
-        if labels.ndim == 3:
-            return labels.float().mean(dim=1)
-        totals = torch.zeros(len(rows), classes, device=rows.device)
-        return totals.scatter_(1, labels, 1, reduce="add").div_(rows.shape[1])
-
-    rows = nearest(val.features, train.features, counts[-1])
-    k = max(counts, key=lambda k: headline(votes(rows[:, :k]), val.labels))
-
-    def predict(features: Tensor) -> Tensor:
-        return votes(
-            rows[:, :k] if features is val.features else nearest(features, train.features, k)
-        )
-
-    return Probe(predict, {"k": k})
-
-
-def score(probe: Probe, splits: dict[str, Labelled]) -> dict[str, Any]:
-    """A record's entry for a fitted probe: its metrics on val and on test, and what it chose."""
-    held_out = {name: part for name, part in splits.items() if name != "train"}
-    pairs = {name: (probe.predict(part.features), part.labels) for name, part in held_out.items()}
-    return score_entry(pairs) | probe.chosen
+    k, *others = counts = [k for k in counts if k <= len(train.labels)] or [1]
+    if others:
+        labels = train.labels[nearest(val.features, train.features, max(counts))]
+        k = max(counts, key=lambda k: headline(_votes(labels[:, :k], classes), val.labels))
+    return Probe(partial(_by_votes, train, classes, k), {"k": k})
