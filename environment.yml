@@ -6,7 +6,7 @@ channels:
 dependencies:
   - python>=3.11
   - pip
-  - charset-normalizer>=3.3
+  - beautifulsoup4>=4.12
   - filelock>=3.13
   - huggingface_hub>=0.30
   - imagecodecs>=2024.12.30

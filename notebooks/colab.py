@@ -13,13 +13,18 @@
 # address, or upload an archive of the code and give its path. Then run every cell.
 #
 # The machine forgets its files, so keep `folder` on your Drive, or among Kaggle's outputs. Running
-# the notebook again then goes on where it stopped. A T4 has no bf16, so it trains in fp16.
+# the notebook again then goes on where it stopped, and the data is downloaded only once. A T4 has no
+# bf16, so it trains in fp16.
+#
+# A run on CIFAR-10 takes about 2 GB of memory, and the runner has at most two in training and two in
+# scoring. Its folder takes 0.2 GB until it has its record. The last cell then deletes all but its encoder.
+# The sets at 64 px need more than the free tier has, so they are left out unless you name them.
 
 # %% tags=["parameters"]
 source = "pmae.zip"
 folder = "pmae-runs"  # on Colab: mount your Drive, and use /content/drive/MyDrive/pmae-runs
 minutes = 170
-settings = ""  # the parameters of notebooks/paper_scale, as the runner takes them
+settings = "datasets=cifar10"  # the parameters of notebooks/paper_scale
 
 # %%
 import importlib.util
@@ -46,6 +51,7 @@ if not importlib.util.find_spec("pmae_experiments"):
 
 # %%
 os.environ |= {"PMAE_RESULTS": f"{folder}/results", "PMAE_RUNS": f"{folder}/runs"}
+os.environ.setdefault("PMAE_DATA", f"{folder}/data")
 python("pmae_experiments.runner", "paper_scale", *shlex.split(settings), f"--minutes={minutes}")
 
 # %% [markdown]
@@ -56,3 +62,10 @@ with zipfile.ZipFile(f"{folder}/records.zip", "w", zipfile.ZIP_DEFLATED) as arch
     for path in Path(folder, "results").glob("*/*.json"):
         archive.write(path, f"{path.parent.name}/{path.name}")
 print(f"{archive.filename} has {len(archive.filelist)} records.")
+
+# %%
+import pmae
+
+for result in Path(folder, "runs").glob("*/result.json"):
+    if Path(folder, "runs", "encoders", f"{result.parent.name}.safetensors").exists():
+        pmae.Run(result.parent).clear()

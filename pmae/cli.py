@@ -73,7 +73,7 @@ def _add_settings(parser: argparse.ArgumentParser, kind: type, names: Sequence[s
 
 
 def _add_classifier(parser: argparse.ArgumentParser) -> None:
-    kinds = "linear, finetuned, or from --compare public or joined [default: linear]"
+    kinds = "linear, finetuned, or from --compare public or joined [default: the best on val]"
     parser.add_argument("--classifier", metavar="X", help=kinds)
     parser.add_argument("--source", metavar="X", help="one evaluation or fine-tuning, of several")
 
@@ -137,10 +137,10 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     _add_settings(sub, FinetuneConfig, list(rules(FinetuneConfig)))
 
     sub = command("predict", "classify new images, and flag those unlike the training images")
-    sub.add_argument("dataset", metavar="FOLDER", help="or an .npz file")
+    sub.add_argument("dataset", metavar="FOLDER", help="or one image, or an .npz file")
     sub.add_argument("--out", required=True, metavar="FILE", help="a .csv file")
     _add_classifier(sub)
-    _add_settings(sub, Config, ["skip_bad", "no_data", "device"])
+    _add_settings(sub, Config, ["skip_bad", "no_data", "white", "device"])
 
     sub = command("embed", "write a vector for each image")
     sub.add_argument("dataset", metavar="NAME_OR_PATH", help=rules(Config)["dataset"].help)

@@ -23,6 +23,7 @@ RANDOM_RATIOS = (0.1, 0.9)
 # The settings that a record or a checkpoint of the first release does not have.
 ADDED = {"split_column", "layout", "no_data", "mask_background", "group_column"}
 ADDED |= {"compare", "compare_size", "label_curve", "init", "decay_all"}
+ADDED |= {"ignore_columns", "white", "centre_crop"}
 OF_OUR_ENCODER = ("pooling", "curve")  # the settings of scoring that no other encoder takes
 DEFAULT_GRID = 8  # patches a side, where their size is unset
 
@@ -54,6 +55,9 @@ class Config:
     group_column: str | None = setting(
         None, "the table's column of patients or lesions, which no split may divide", role="data"
     )
+    ignore_columns: str | None = setting(
+        None, "the table's columns that only look like groups or splits, as a,b", role="data"
+    )
     layout: str = setting(
         "auto",
         "what the top folders are: classes, splits, or above the classes; flat ignores all folders",
@@ -62,6 +66,16 @@ class Config:
     )
     no_data: float | None = setting(
         None, "a pixel value that marks missing data, in files of over 8 bits", role="data"
+    )
+    white: float | None = setting(
+        None,
+        "the value that is white in files of over 8 bits, for a run that was trained on 8",
+        role="data",
+        low=0,
+        open_ends=True,
+    )
+    centre_crop: bool = setting(
+        False, "keep an image's central square, in place of squeezing all of it", role="data"
     )
     mask_background: str | None = setting(
         None,
@@ -448,6 +462,9 @@ class FinetuneConfig:
     mixup: float = setting(0.8, "the parameter of mixup's beta distribution; 0 for none", low=0)
     warmup: float = setting(0.25, "the share of the run spent warming up", low=0, high=0.9)
     crop_area: float = setting(0.2, "the smallest crop, as a share of the image", low=0.01, high=1)
+    flip: bool | None = setting(
+        None, "mirror half of the images, which pmae finetune does only if this is true"
+    )
     from_scratch: bool = setting(False, "start from random weights, as a baseline")
     seed: int = setting(0, "decides the order, crops and mixing", low=0, high=2**32 - 1)
 

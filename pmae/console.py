@@ -17,12 +17,12 @@ def is_rank_zero() -> bool:
     return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
 
 
-def _quiet() -> bool:
+def quiet() -> bool:
     return os.environ.get("PMAE_QUIET", "0") not in ("", "0") or not is_rank_zero()
 
 
 def say(*lines: str) -> None:
-    if not _quiet():
+    if not quiet():
         for line in lines:
             tqdm.write(line, file=LOG.get(sys.stderr))
 
@@ -41,7 +41,7 @@ def progress(what: str, total: int, unit: str, done: int = 0, lasting: bool = Fa
         initial=done,
         unit=unit,
         file=LOG.get(sys.stderr),
-        disable=_quiet(),
+        disable=quiet(),
         leave=lasting,
         delay=0 if lasting else 3,
         mininterval=0.2 if LOG.get(sys.stderr).isatty() else 10,  # a log file keeps every update

@@ -20,6 +20,7 @@ from pmae.files import flush, scratch_for, write_errors
 
 LEDGER = ".pmae-written"
 CLASSIFIER = "classifier.safetensors"
+COPIES = "copies.csv"
 State = Literal["absent", "ours", "edited", "foreign"]
 
 

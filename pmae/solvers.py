@@ -30,7 +30,6 @@ SGD_EPOCHS = 100
 LOGITS_AT_ONCE = {"cpu": 2**18, "cuda": 2**27}  # on a CPU, they stay in its cache
 DISTANCES_AT_ONCE, BLOCK = 2**22, 64
 WIDE = 256  # features
-MOST_WORK_ON_A_CPU = 2**27  # images × width × classes
 
 
 class Labelled(NamedTuple):
@@ -43,13 +42,6 @@ class Probe:
     predict: Callable[[Tensor], Tensor]  # features to probabilities [N, classes]
     chosen: dict[str, Any]
     affine: tuple[Tensor, Tensor, Tensor] | None = None  # logits: (x - first) @ second + third
-
-
-def placed(splits: dict[str, Labelled], classes: int) -> dict[str, Labelled]:
-    """The splits, on the CPU unless they are large. A GPU would idle between such small steps."""
-    if splits["train"].features.numel() * classes > MOST_WORK_ON_A_CPU:
-        return splits
-    return {name: Labelled(x.cpu(), y.cpu()) for name, (x, y) in splits.items()}
 
 
 def aucs_by_column(predictions: np.ndarray, flags: np.ndarray) -> list[float | None]:
@@ -115,13 +107,6 @@ def best_of(candidates: Iterable[Probe], val: Labelled) -> Probe:
         if scored[-1][0] < best - 2 * standard_error:
             break
     return chosen
-
-
-def majority(train: Labelled, classes: int) -> Probe:
-    """Always answers with the classes' frequencies in train."""
-    flags = train.labels if train.labels.ndim == 2 else F.one_hot(train.labels, classes)
-    frequencies = flags.float().mean(dim=0)
-    return Probe(lambda x: frequencies.expand(len(x), -1), {})
 
 
 def _solve_logistic(

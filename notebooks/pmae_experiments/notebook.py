@@ -1,6 +1,7 @@
 """What every notebook needs: its papermill parameters, validated, and the project's records."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -12,7 +13,20 @@ from pmae.errors import PmaeError, unknown
 from pmae.settings import as_list, parse_flag, parse_pairs, rules
 from pmae_experiments.store import Store
 
+PATHS = ("dataset", "labels", "masks", "init_from", "out")
 RETRAINING = "retraining"  # a file in `runs/`, from when a book's retraining begins until it ends
+
+
+def _check_path(name: str, value: object) -> None:
+    """papermill makes a number of 007 or 1e3, and their spelling is lost."""
+    if isinstance(value, int | float):
+        alike = [
+            p.name for p in Path.cwd().iterdir() if p.name.isdecimal() and int(p.name) == value
+        ]
+        if alike != [str(value)]:
+            raise PmaeError(
+                f"papermill took {name} for the number {value}. Give it with -r, not -p."
+            )
 
 
 class Parameters:
@@ -36,10 +50,25 @@ class Parameters:
                 raise unknown("parameter", name, valid)
             self._namespace[name] = word
         for name, value in [] if self._checked else list(self._namespace.items()):
-            if not (name in self._before or name in valid or name[0] == "_" or value is self):
+            theirs = name.startswith(("_", "PAPERMILL_"))
+            if not (name in self._before or name in valid or theirs or value is self):
                 raise unknown("parameter", name, valid)
         self._checked = True  # on running this cell again, the later cells' variables exist too
-        return {name: v for name in valid if (v := self._namespace.get(name)) is not None}
+        unset = self._set_to_none()
+        values = {name: self._namespace.get(name) for name in valid}
+        for name in PATHS:
+            _check_path(name, values.get(name))
+        return {name: v for name, v in values.items() if v is not None or name in unset}
+
+    def _set_to_none(self) -> set[str]:
+        """Settings that papermill was given as None, which unsets them as on the command line.
+
+        Where the notebook's own cell has None too, that stands for the preset's value.
+        """
+        found: dict[bool, set[str]] = {True: set(), False: set()}
+        for cell in self._namespace.get("In", ()):
+            found[cell.startswith("# Parameters\n")] |= {*re.findall(r"(?m)^(\w+) = None\b", cell)}
+        return (found[True] - found[False]) & rules(Config).keys()
 
     def configs(self) -> list[Config]:
         """A config for each of `seeds`, from the variables that are named as its settings."""

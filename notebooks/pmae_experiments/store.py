@@ -17,18 +17,18 @@ from typing import Any
 
 from filelock import FileLock
 
-from pmae.commands.evaluate import evaluate, file_stem
+from pmae.commands.evaluate import evaluate
 from pmae.commands.finetune import finetune, finetuning_precision
 from pmae.commands.planning import Plan, plan, plan_in
 from pmae.commands.pretrain import execute
 from pmae.config import Config, FinetuneConfig
-from pmae.data import SYNTHETIC, ImageSet, Shape
+from pmae.data import SYNTHETIC, ImageSet, Shape, locate
 from pmae.device import meets
 from pmae.errors import MissingDataError
 from pmae.files import read_json, write_bytes, write_json
 from pmae.results.pictures import write_pictures
 from pmae.results.records import Record, read_record, record_keys, write_record
-from pmae.results.run import Run, has_snapshots
+from pmae.results.run import Run, file_stem, has_snapshots
 from pmae.scoring.scores import why_no_probes
 from pmae.settings import parse_flag
 from pmae.training.loop import Watch
@@ -173,14 +173,15 @@ class Store:
         return None
 
     def find_all(self, configs: Iterable[Config]) -> list[Record | None]:
-        """The record of each, or None. This downloads nothing, and reads no set that is listed."""
+        """The record of each, or None. It downloads nothing."""
         sources: dict[str, Source | None] = {}
         records = []
         for config in configs:
             if (name := _manifest_name(config.dataset, config)) not in sources:
                 sources[name] = self._listed(config)
                 with suppress(MissingDataError):
-                    sources[name] = sources[name] or Source.of(plan(config, download=False).data)
+                    if not sources[name] or locate(config.dataset):
+                        sources[name] = Source.of(plan(config, download=False).data)
                 sources[name] = sources[name] or self._described(config)
             source = sources[name]
             records.append(self.find(source, config) if source else None)

@@ -1,6 +1,5 @@
 """`evaluate`: probe a finished run's encoder, on its own data or on another set."""
 
-import re
 from typing import Any
 
 import torch
@@ -9,12 +8,13 @@ from pmae.config import Config, names_of_role
 from pmae.console import say
 from pmae.data import ImageSet
 from pmae.data.describing import describe
+from pmae.data.groups import refuse_unused_columns
 from pmae.device import default_modes, pick_device
 from pmae.errors import PmaeError
-from pmae.outputs import CLASSIFIER, check
+from pmae.outputs import check, state
 from pmae.results.predictions import read_classifiers, write_scored
 from pmae.results.records import Record, environment, evaluation_key, write_record
-from pmae.results.run import PathLike, Run, read_snapshots, require_snapshots
+from pmae.results.run import PathLike, Run, file_stem, read_snapshots, require_snapshots
 from pmae.scoring.public import load_public
 from pmae.scoring.scores import Scored, fit_and_score, why_no_probes
 
@@ -24,16 +24,11 @@ OF_TRAINING = (
 )
 
 
-def file_stem(name: str, key: str) -> str:
-    """A data set's name, made safe for any file system, and a key."""
-    return re.sub(r"[^\w.-]+", "_", name)[:60] + f"-{key}"
-
-
 def _as_scored_before(run: Run, config: Config, data: ImageSet) -> Scored | None:
     """The run's own scores and classifiers, if they are the very ones that are asked for."""
     result, key = run.result, evaluation_key(config, data.fingerprint)
     same = (result["keys"]["evaluation"], result["data"]) == (key, data.describe())
-    if not (same and run.classifier_path.exists()):
+    if not (same and run.classifier_path.exists() and "copies_left_out" in result["checks"]):
         return None
     others = "format_version", "keys", "config", "data"
     entries = {name: value for name, value in result.items() if name not in others}
@@ -70,7 +65,7 @@ def labelled_data(run: Run, config: Config) -> ImageSet:
         load_public(config.compare, config.compare_size)
     if config.curve:
         require_snapshots(run, run.checkpoint.header["steps"])
-    data = run.read(config)
+    refuse_unused_columns(data := run.read(config))
     if reason := why_no_probes(data.limited(config.limit)):
         raise PmaeError(
             f"Cannot score {data.name}: {reason}. Give --dataset with class folders, or --labels."
@@ -91,14 +86,18 @@ def evaluate(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
     data = labelled_data(run, config)
     key = evaluation_key(config, data.fingerprint)
     check(path := run.evaluations_folder / f"{file_stem(data.name, key)}.json", "record")
-    record, scored = scored_record(run, config, data)
-    table = path.with_suffix(".csv")
-    write_scored(scored, data, run.folder, path.with_suffix(f".{CLASSIFIER}"), table)
-    record = write_record(path, record, run.folder)
-    say(f"Wrote {path}.")
-    if config.compare or config.group_column != run.usable_config.group_column:
+    with run.in_use(path.stem):
+        record, scored = scored_record(run, config, data)
+        stamp = run.stamp(config, data)
+        write_scored(scored, data, run.folder, f"evaluations/{path.stem}", stamp)
+        record = write_record(path, record, run.folder)
+        say(f"Wrote {path}.")
+        pages = [path.with_suffix(".html")]
+        relabelled = stamp["own"] and record["data"] != run.result["data"]
+        if relabelled and state(run.report_path, "report") == "ours":
+            pages.append(run.report_path)  # which would still show the earlier labels, or none
         from pmae.results.report import write_report
 
-        write_report(run, data, pick_device(config.device), path, scored.vectors)
-        say(f"Report: {path.with_suffix('.html')}")
+        write_report(run, data, pick_device(config.device), path, scored.vectors, pages)
+        say(f"Report: {pages[-1]}")
     return record

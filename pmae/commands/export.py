@@ -21,6 +21,7 @@ from pmae.results.programs import classifier_program
 from pmae.results.records import Record
 from pmae.results.run import PathLike, Run
 from pmae.results.summary import token_pooling
+from pmae.scoring.public import seen
 from pmae.settings import parse_flag
 
 FORMAT_VERSION = 1
@@ -59,7 +60,7 @@ def timm_files(
             "input_size": [view.channels, view.size, view.size],
             "interpolation": "bicubic",
             "crop_pct": 1.0,
-            "crop_mode": "center",
+            "crop_mode": "center" if view.crop else "squash",
             "mean": view.mean,
             "std": view.std,
             "num_classes": classes,
@@ -101,7 +102,8 @@ def export(
         raise PmaeError(f"{folder} is the run itself. Choose another folder.")
     pooling, files, whole = token_pooling(record), dict[str, bytes](), None
     if run.probed:
-        view, recipe = dataclasses.replace(encoder.view, levels=view.levels), encoder.recipe
+        levels, recipe = view.levels and (encoder.view.levels or seen(view.levels)), encoder.recipe
+        view = dataclasses.replace(encoder.view, levels=levels, crop=view.crop)
         files = timm_files(encoder.model, recipe, view, record) if recipe else {}
         files = files or {PROGRAM: run.program_path.read_bytes()}
     elif not (reason := why_not_timm(view)):

@@ -10,7 +10,7 @@ from timm.optim import param_groups_layer_decay
 from torch import Tensor, nn
 
 from pmae.checkpoint import Checkpoint, write_checkpoint
-from pmae.commands.evaluate import file_stem, labelled_data, scored_record
+from pmae.commands.evaluate import labelled_data, scored_record
 from pmae.commands.export import FILES, our_recipe, timm_files, why_not_timm, write_folder
 from pmae.config import Config, FinetuneConfig
 from pmae.console import progress, say, warn
@@ -26,7 +26,7 @@ from pmae.results.card import card
 from pmae.results.classifiers import CHECKPOINT, POOLING, why_stale
 from pmae.results.predictions import write_classifiers
 from pmae.results.records import Record, evaluation_key, read_record, write_record
-from pmae.results.run import PathLike, Run, locked
+from pmae.results.run import PathLike, Run, file_stem, locked, results_in
 from pmae.results.stale import MARK
 from pmae.schedule import schedule, set_rates
 from pmae.scoring.classifier import Classifiers, Head
@@ -103,7 +103,8 @@ class FineTuner:
     def train_step(self, step: int) -> None:
         recipe, rows = self.recipe, self.batches.rows(step)
         draws = Draws(recipe.seed, Stream.FINETUNE, step, self.device)
-        boxes = draw_boxes(draws, len(rows), recipe.crop_area, self.config.flip)
+        flip = self.config.flip if recipe.flip is None else recipe.flip
+        boxes = draw_boxes(draws, len(rows), recipe.crop_area, flip)
         images = self.batches.fetch(rows).augmented(boxes, self.normalise).images
         labels, multilabel = self.labels[rows], self.data.multilabel
         targets = (labels if multilabel else F.one_hot(labels, len(self.data.classes))).float()
@@ -183,7 +184,7 @@ def finetuning_precision(record: Record) -> str:
 def _folder(usual: Path, precision: str) -> Path:
     """`usual`, unless a fine-tuning in another precision than the one asked for is there."""
     apart, checkpoint = usual.with_name(f"{usual.name}-{precision}"), usual / CHECKPOINT
-    found = [finetuning_precision(read_record(path)) for path in usual.glob("result-*.json")]
+    found = [finetuning_precision(read_record(path)) for path in results_in(usual)]
     if not found and checkpoint.exists():
         found = [Checkpoint.read(checkpoint).header.get("precision", precision)]
     return usual if not apart.exists() and all(meets(p, precision) for p in found) else apart
@@ -205,10 +206,14 @@ def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
     passes = parse_settings(Config, {"micro_batch": settings.pop("micro_batch", None)})
     config = run.configure(dataset, **settings)
     data, device = labelled_data(run, config), pick_device(config.device)
+    # A mirror may turn one class into another. What an earlier release began keeps its flips.
+    earlier = run.finetune_folder / file_stem(data.name, recipe.key(data.fingerprint))
+    if "flip" not in own and not earlier.exists():
+        recipe = dataclasses.replace(recipe, flip=False)
     key = recipe.key(data.fingerprint)
     folder = _folder(run.finetune_folder / file_stem(data.name, key), config.precision)
     result = folder / f"result-{evaluation_key(config, data.fingerprint)}.json"
-    with locked(folder):
+    with run.in_use(folder.name), locked(folder):
         finished = result.exists() and read_record(result)["data"]["classes"] == list(data.classes)
         if stale := why_stale(folder):
             if not finished:
@@ -229,9 +234,8 @@ def finetune(run: PathLike, dataset: PathLike | None = None, **settings: Any) ->
         record, scored = scored_record(run, config, data, reuse=True)
         assert scored.classifiers
         heads, about = {"finetuned": tuner.head(*samples["val"])}, scored.classifiers.about
-        write_classifiers(
-            folder / CLASSIFIER, Classifiers(heads, scored.classifiers.familiar, about)
-        )
+        tuned = Classifiers(heads, scored.classifiers.familiar, about)
+        write_classifiers(folder / CLASSIFIER, tuned, run.stamp(config, data))
         if finished:  # by a release that kept no classifier for `predict`
             return read_record(result)
         record["keys"]["finetune"] = key

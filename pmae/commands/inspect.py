@@ -9,9 +9,10 @@ from pmae.data import ImageSet, load_dataset, locate
 from pmae.data.describing import describe
 from pmae.errors import PmaeError
 from pmae.files import cache_folder, digest, write_bytes
-from pmae.outputs import check, write
+from pmae.outputs import COPIES, check, write
 from pmae.results.plots.images import contact_sheet
 from pmae.results.plots.style import render
+from pmae.results.predictions import copies_table
 from pmae.results.run import PathLike
 
 MOST_CLASSES = 1000
@@ -23,9 +24,11 @@ class Inspection:
 
     data: ImageSet
     sheet: Path
+    copies: Path | None = None  # a table of the images that have one
 
     def __str__(self) -> str:
-        return "\n".join([*describe(self.data, MOST_CLASSES), f"Contact sheet: {self.sheet}"])
+        files = [f"Contact sheet: {self.sheet}", *[f"Copies: {self.copies}"] * bool(self.copies)]
+        return "\n".join([*describe(self.data, MOST_CLASSES), *files])
 
 
 def inspect(dataset: PathLike, out: PathLike | None = None, **settings: Any) -> Inspection:
@@ -45,9 +48,12 @@ def inspect(dataset: PathLike, out: PathLike | None = None, **settings: Any) -> 
         check(path, "a contact sheet")
     data = load_dataset(config)
     picture = render(contact_sheet(data))
-    if path:
-        write(path, picture, "a contact sheet")
-    else:
-        path = cache_folder() / "sheets" / f"{digest(str(root or config.dataset))}.png"
-        write_bytes(path, picture)
-    return Inspection(data, path)
+    cached = cache_folder() / "sheets" / f"{digest(str(root or config.dataset))}.png"
+    listed, copies = (path or cached).with_suffix(f".{COPIES}"), copies_table(data)
+    files = {path or cached: (picture, "a contact sheet"), listed: (copies, "a list of copies")}
+    for place, (content, kind) in files.items():
+        if content and path:
+            write(place, content, kind)
+        elif content:
+            write_bytes(place, content)
+    return Inspection(data, path or cached, listed if copies else None)

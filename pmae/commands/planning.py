@@ -6,9 +6,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from pmae.config import Config
+from pmae.config import Config, names_of_role
 from pmae.console import say
 from pmae.data import ImageSet, Shape, load_dataset
+from pmae.data.groups import refuse_unused_columns
 from pmae.device import pick_device
 from pmae.errors import PmaeError
 from pmae.maskings import BASES
@@ -92,7 +93,7 @@ def _are_trimaps(data: ImageSet, rows: np.ndarray) -> bool:
     return whole and data.most_objects in (2, 3)
 
 
-def plan(config: Config, download: bool = True) -> Plan:
+def plan(config: Config, download: bool = True, as_released: bool = False) -> Plan:
     """Read the data and refuse what cannot work, before anything is written to a run."""
     pick_device(config.device)
     if config.tensorboard:
@@ -107,7 +108,11 @@ def plan(config: Config, download: bool = True) -> Plan:
     def check_size(images: int, channels: int, side: int) -> None:
         check_basis_fits(config, min(images, config.limit or images), channels, side)
 
-    data = load_dataset(config, dataclasses.replace(shape, check=check_size), download)
+    crop = config.centre_crop or as_released or shape.crop
+    shape = dataclasses.replace(shape, check=check_size, crop=crop, as_released=as_released)
+    data = load_dataset(config, shape, download)
+    if not as_released:
+        refuse_unused_columns(data)
     rows = data.splits["train"][: config.limit]
     if len(np.unique(data.digests[rows])) < 2:
         raise PmaeError(f"{config.dataset} needs at least two different training images.")
@@ -129,15 +134,18 @@ def plan(config: Config, download: bool = True) -> Plan:
 
 
 def plan_in(out: PathLike, config: Config, overwrite: bool = False) -> Plan:
-    """`plan`, or the stored settings where the same command made `out` under an earlier preset."""
+    """`plan`, or the stored run's where the same command made `out` in an earlier release."""
     run = Run(out)
     with suppress(PmaeError):
+        released = run.preprocessing.as_released
         earlier = config.replace(preset=EARLIER.get(config.preset, config.preset))
-        if earlier.preset != config.preset and not (overwrite and run.finished):
-            alike = all(
-                getattr(run.config, n) == getattr(earlier, n) for n in ("crop_area", "edge_weight")
-            )
-            if alike and (planned := plan(earlier)).keys == run.checkpoint.header["keys"]:
-                say(f"{run.folder} keeps the settings of its time: the preset {earlier.preset}.")
+        changed = [
+            n for n in names_of_role("training") if getattr(config, n) != getattr(earlier, n)
+        ]
+        alike = any(getattr(run.config, n) == getattr(earlier, n) for n in changed)
+        for stored in [earlier] * alike + [config] * released:
+            planned = plan(stored, as_released=released)
+            if planned.keys == run.checkpoint.header["keys"] and not (overwrite and run.finished):
+                say(f"{run.folder} keeps the settings of its time: the preset {stored.preset}.")
                 return planned
     return plan(config)

@@ -36,9 +36,9 @@ def predict(
 ) -> pd.DataFrame:
     """A row for each image: its class, calibrated probabilities, and whether it is unfamiliar.
 
-    `classifier` is `linear`, `finetuned`, `public` or `joined`. Where the run has several of that
-    kind, `source` names an evaluation or a fine-tuning. The rows also go to the .csv file `out`.
-    `settings` are `skip_bad`, `no_data` and `device`.
+    The classifier is the best on validation, of those for today's labels. `classifier` narrows that
+    to `linear`, `finetuned`, `public` or `joined`, and `source` to one evaluation or fine-tuning.
+    The rows also go to the .csv file `out`. `settings` are those of reading files, and `device`.
     """
     run, path = Run(run), None if out is None else Path(out).expanduser()
     if path and path.suffix.lower() != ".csv":

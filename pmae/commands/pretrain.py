@@ -123,7 +123,8 @@ def _start(run: Run, planned: Plan) -> Start:
     if run.checkpoint_path.exists():
         return Start(planned.keys, run.preprocessing, run.checkpoint)
     if earlier:
-        return Start(planned.keys, dataclasses.replace(earlier.preprocessing, levels=data.levels))
+        read: dict[str, Any] = {"levels": data.levels, "crop": data.cropped, "as_released": False}
+        return Start(planned.keys, dataclasses.replace(earlier.preprocessing, **read))
     used = data.limited(planned.config.limit)
     return Start(planned.keys, Preprocessing.fit(used, planned.config.normalise))
 
@@ -190,7 +191,7 @@ def _complete(
     encoder = trainer.objective.model.encoder
     earlier = read_snapshots(run, trainer.steps, encoder) if config.curve else []
     scored = fit_and_score(encoder, config, data, start.preprocessing, sample.device, earlier)
-    write_scored(scored, data, run.folder, run.classifier_path, run.predictions_path)
+    write_scored(scored, data, run.folder, "", run.stamp(config, data))
     record = (
         identity | {"data": data.describe()} | scored.entries | describe_training(trainer, clock)
     )

@@ -14,6 +14,7 @@ from pmae.config import OF_PROBE, Config
 from pmae.console import say, warn
 from pmae.data import ImageSet, load_dataset
 from pmae.data.describing import describe
+from pmae.data.groups import refuse_unused_columns
 from pmae.data.preprocessing import Preprocessing
 from pmae.device import default_modes, pick_device
 from pmae.errors import PmaeError, some
@@ -113,7 +114,7 @@ def probe(
         if mean is not None or std is not None:
             raise PmaeError("A named encoder has its own mean and std. Leave them out.")
         public, program = load_public(os.fspath(encoder), size), None
-    data = load_dataset(config, with_masks=False)
+    refuse_unused_columns(data := load_dataset(config, with_masks=False))
     config = config.replace(image_size=data.size)  # of the baselines and the report
     used = data.limited(config.limit)
     if isinstance(encoder, nn.Module):
@@ -141,7 +142,7 @@ def probe(
         write_tensors(run.checkpoint_path, kept, header)
         if program:
             write(run.program_path, program, "a program")
-        write_scored(scored, data, run.folder, run.classifier_path, run.predictions_path)
+        write_scored(scored, data, run.folder, "", run.stamp(config, data))
         write_record(
             run.result_path, identity | {"data": data.describe()} | scored.entries, run.folder
         )

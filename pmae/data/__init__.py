@@ -9,12 +9,13 @@ from pmae.config import Config
 from pmae.data import named
 from pmae.data.arrays import from_arrays, notes_on_keys, read_npz
 from pmae.data.coco import array_names
-from pmae.data.folder import read_folder
-from pmae.data.groups import with_grouped_splits
+from pmae.data.folder import read_folder, read_one_image
+from pmae.data.groups import numbered_groups, with_grouped_splits
 from pmae.data.imageset import ImageSet
 from pmae.data.label_images import without
+from pmae.data.listing import SUFFIXES
 from pmae.data.masks import read_coco
-from pmae.data.resize import Shape
+from pmae.data.resize import Frame, Shape
 from pmae.errors import MissingDataError, PmaeError, unknown
 from pmae.files import absolute, data_folder
 
@@ -76,6 +77,8 @@ def _read(config: Config, shape: Shape, download: bool, with_masks: bool) -> Ima
         raise PmaeError(f"masks {masks} does not exist. Give a COCO .json file or a folder.")
     if path and path.is_dir():
         return read_folder(path, config, shape, with_masks)
+    if path and path.suffix.lower() in SUFFIXES and not config.labels:
+        return read_one_image(path, config, shape)
     if config.labels or (masks and masks.is_dir()):
         what = "labels" if config.labels else "A folder of masks"
         raise PmaeError(f"{what} goes with a folder of images, and {config.dataset} is not one.")
@@ -83,7 +86,7 @@ def _read(config: Config, shape: Shape, download: bool, with_masks: bool) -> Ima
     if not (masks and with_masks):
         return data
     names = data.paths or array_names(data.digests)
-    found, notes = read_coco([masks], names, None, data.size, config.skip_bad)
+    found, notes = read_coco([masks], names, None, Frame(data.size, shape.crop), config.skip_bad)
     return dataclasses.replace(data, masks=np.array(found)).with_notes(*notes)
 
 
@@ -95,8 +98,21 @@ def load_dataset(
     `shape` is that of an earlier run; without it, the size is `config`'s or the data's own. Unless
     it is `with_masks`, their files are not read.
     """
-    shape = shape or Shape(config.image_size, config.size_step)
+    shape = shape or Shape(config.image_size, config.size_step, crop=config.centre_crop)
     if config.group_column and not config.labels:
         raise PmaeError("group_column is a column of a folder's table. Give that with --labels.")
     data = _read(config, shape, download, with_masks).with_scorable_splits()
-    return data.with_all_splits() if data.groups is None else with_grouped_splits(data)
+    data = dataclasses.replace(data, cropped=shape.crop)
+    # The splits of a public set are fixed, since every record of it depends on them.
+    exact = shape.as_released or data.name in NAMES or data.labels is None
+    for split in ("val", "test") if not exact else ():
+        if len(data.splits[split]) == len(data.leaked(split)) > 0:
+            note = f"Every {split} image is a copy of one in an earlier split, so it is left out."
+            splits = data.splits | {split: data.splits[split][:0]}
+            data = dataclasses.replace(data, splits=splits).with_notes(note)
+    if data.groups is None:
+        return data.with_all_splits(exact)
+    if not exact:
+        groups = numbered_groups(data.groups.astype(str).tolist(), data.copies)
+        data = dataclasses.replace(data, groups=groups)
+    return with_grouped_splits(data)

@@ -10,11 +10,12 @@ from torchvision.transforms import InterpolationMode
 
 from pmae.data.imageset import SPLITS, UNLABELLED, ImageSet, pixel_digest
 from pmae.data.label_images import MOST_INSTANCES, TOO_MANY, background_notes, numbered
-from pmae.data.listing import SPLIT_NAMES
-from pmae.data.resize import MOST_CHANNELS, Shape, fit_arrays, with_channels
+from pmae.data.listing import SPLIT_NAMES, TABLES
+from pmae.data.resize import MOST_CHANNELS, Frame, Shape, fit_arrays, resized_note, with_channels
 from pmae.errors import PmaeError, some
 
 FEW_OBJECTS = 16  # higher numbers, such as 255, are replaced: a step's work grows with the highest
+ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
 KEYS = {"classes"} | {f"{s}_{part}" for s in SPLITS for part in ("images", "labels", "masks")}
 
 
@@ -33,6 +34,16 @@ def notes_on_keys(path: Path) -> list[str]:
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:
     """The arrays of the layout that an .npz file holds."""
+    with path.open("rb") as stream:
+        zipped = stream.read(2) == b"PK"
+    if path.suffix.lower() in ARCHIVES:
+        raise PmaeError(f"{path} is an archive. Unpack it, and give the folder of images.")
+    if (not zipped or path.suffix.lower() in TABLES) and path.suffix.lower() != ".npz":
+        table = " A table goes with --labels." if path.suffix.lower() in TABLES else ""
+        raise PmaeError(
+            f"{path} is a {path.suffix or 'nameless'} file, which pmae does not read as data. Give "
+            f"an image, a folder of images, or arrays that numpy.savez wrote.{table}"
+        )
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
             keys = {_usual(key): key for key in file if _usual(key) in KEYS}
@@ -58,6 +69,11 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
 def _checked_images(where: str, images: np.ndarray) -> np.ndarray:
     """Images as [N, H, W, C]."""
     shaped = images[..., None] if images.ndim == 3 else images
+    if shaped.ndim == 4 and shaped.shape[1] <= 4 < min(shaped.shape[2:]):
+        raise PmaeError(
+            f"{where} has shape {list(images.shape)}, with its channels first. Save it as "
+            "[N, H, W, C], channels last, by images.transpose(0, 2, 3, 1)."
+        )
     if shaped.ndim != 4 or not 0 < shaped.shape[3] < min(MOST_CHANNELS + 1, *shaped.shape[1:3]):
         raise PmaeError(
             f"{where} has shape {list(images.shape)}. pmae reads 2-D images, as [N, H, W] or "
@@ -75,6 +91,11 @@ def _text(source: str, values: np.ndarray) -> np.ndarray:
         raise PmaeError(
             f"{source} has labels of bytes that are not UTF-8. Save them as text."
         ) from None
+
+
+def _within(values: np.ndarray, count: int) -> bool:
+    """Whether these could number so many classes, from 0 or from 1."""
+    return any(first <= values.min() and values.max() < first + count for first in (0, 1))
 
 
 def _labels(
@@ -114,9 +135,16 @@ def _labels(
     if values.shape[1] > 1:
         if not np.isin(values, (0, 1)).all():
             raise PmaeError(f"{source}: labels with several columns must all be 0 or 1.")
-        labels, found = values, np.arange(values.shape[1])
-    elif names and values.dtype.kind in "iu" and np.isin(values, range(len(names))).all():
-        labels, found = values[:, 0], np.arange(len(names))
+        one_hot = (values.sum(axis=1) == 1).all()
+        labels, found = values.argmax(axis=1) if one_hot else values, np.arange(values.shape[1])
+    elif names and values.dtype.kind in "iu" and _within(values, len(names)):
+        first = int(values.max() == len(names))  # they count from 1
+        if values.min() != 0 and not first:
+            raise PmaeError(
+                f"{source}: the labels run from {values.min()} to {values.max()}, and there are "
+                f"{len(names)} 'classes', so they may count from 0 or 1. Save the names as labels."
+            )
+        labels, found = values[:, 0] - first, np.arange(len(names))
     else:
         found, labels = np.unique(values[:, 0], return_inverse=True)
     if not names or values.dtype.kind in "US":
@@ -131,7 +159,7 @@ def _labels(
 
 
 def _masks(
-    source: str, arrays: Mapping[str, np.ndarray], images: dict[str, np.ndarray], side: int
+    source: str, arrays: Mapping[str, np.ndarray], images: dict[str, np.ndarray], frame: Frame
 ) -> np.ndarray | None:
     if not any(f"{split}_masks" in arrays for split in images):
         return None
@@ -148,7 +176,7 @@ def _masks(
             )
         small = masks.dtype in (np.uint8, np.bool_)
         masks = masks.reshape(*fitting, 1).astype(np.uint8 if small else np.int32)
-        parts.append(fit_arrays(masks, side, InterpolationMode.NEAREST)[..., 0])
+        parts.append(fit_arrays(masks, frame, InterpolationMode.NEAREST)[..., 0])
     masks = np.concatenate(parts)
     if masks.min() >= 0 and masks.max() <= FEW_OBJECTS:
         return masks.astype(np.uint8, copy=False)
@@ -172,13 +200,12 @@ def from_arrays(
     _, height, width, channels = next(iter(images.values())).shape
     side, channels = shape.side(min(height, width)), shape.channels or channels
     shape.check(counts.get("train", 0), channels, side)
-    masks = _masks(source, arrays, images, side)
-    fitted = [with_channels(source, fit_arrays(part, side), channels) for part in images.values()]
+    masks = _masks(source, arrays, images, frame := Frame(side, shape.crop))
+    fitted = [with_channels(source, fit_arrays(part, frame), channels) for part in images.values()]
     rows = np.split(np.arange(sum(counts.values())), np.cumsum(list(counts.values()))[:-1])
     notes = []
     if (height, width) != (side, side):
-        square = "" if height == width else ", keeping the central square"
-        notes.append(f"Resized from {width}×{height} to {side}×{side} px{square}.")
+        notes.append(f"Resized from {width}×{height} {resized_note(frame, height == width)}")
     if labels is not None and (labels == UNLABELLED).any():
         notes.append("The label -1 means that an image has none.")
     if masks is not None:
@@ -193,5 +220,6 @@ def from_arrays(
         classes=classes,
         masks=masks,
         notes=tuple(notes),
+        stretched=not shape.crop and any(p.shape[1] != p.shape[2] for p in images.values()),
         originals=() if (height, width) == (side, side) else tuple(images.values()),
     )

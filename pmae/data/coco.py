@@ -15,7 +15,7 @@ from torchvision.transforms import InterpolationMode
 from pmae.data.label_images import MOST_INSTANCES, check_size, numbered
 from pmae.data.listing import SPLIT_NAMES, Listing, composed
 from pmae.data.pixels import TOO_LARGE
-from pmae.data.resize import MOST_PIXELS, fit
+from pmae.data.resize import MOST_PIXELS, Frame, fit
 from pmae.errors import PmaeError, some
 
 Annotation = dict[str, Any]
@@ -177,7 +177,7 @@ def _encoded(annotation: Annotation, width: int, height: int) -> dict[str, Any] 
     return rle.merge(rle.frPyObjects(polygons, height, width)) if polygons else None
 
 
-def draw(entry: Entry, side: int, image_size: tuple[int, int] | None = None) -> np.ndarray:
+def draw(entry: Entry, frame: Frame, image_size: tuple[int, int] | None = None) -> np.ndarray:
     """Instance numbers [S, S]. Smaller objects lie on top, and a crowd is one object."""
     from pycocotools import mask as rle
 
@@ -191,4 +191,4 @@ def draw(entry: Entry, side: int, image_size: tuple[int, int] | None = None) -> 
     labels = np.zeros((height, width), np.uint8, order="F")
     for number, found in enumerate(objects[:MOST_INSTANCES], 1):
         labels[rle.decode(found).view(bool)] = number
-    return numbered(np.asarray(fit(Image.fromarray(labels), side, InterpolationMode.NEAREST)))
+    return numbered(np.asarray(fit(Image.fromarray(labels), frame, InterpolationMode.NEAREST)))

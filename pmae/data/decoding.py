@@ -10,13 +10,23 @@ from pathlib import Path
 import numpy as np
 
 from pmae.cache import has_rows, read_value, tidy, write_rows, write_value
+from pmae.config import Config
 from pmae.data.parallel import in_parallel
-from pmae.data.pixels import TOO_LARGE, Header, on_scale, read_header, read_image
-from pmae.data.resize import Shape, with_channels
+from pmae.data.pixels import (
+    TOO_LARGE,
+    WHITE,
+    Decoded,
+    Header,
+    on_scale,
+    read_header,
+    read_image,
+    spans_16_bits,
+)
+from pmae.data.resize import Frame, Shape, resized_note, with_channels
 from pmae.errors import PmaeError, by_cause, plural, some
 from pmae.files import cache_folder, digest
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 BYTES_TO_CHECK = 8000  # a smaller file hardly has too many pixels, and decoding would still notice
 Levels = tuple[float, float]
 
@@ -52,12 +62,17 @@ def _refuse_large(root: Path, paths: list[str]) -> None:
         raise _refuse(root, problems, "Shrink or tile them, or leave them out with --skip-bad.")
 
 
-def _decode(root: Path, paths: list[str], side: int, no_data: float | None, target: Path) -> Index:
+def _decode(
+    root: Path, paths: list[str], frame: Frame, no_data: float | None, target: Path
+) -> Index:
     """Write the pixels of every readable file to `target`, each with its own channels and type."""
     index, top = Index([], [], [], [], None, True, 0, {}), f"{root}{os.sep}"
 
+    def read(path: str) -> Decoded:
+        return read_image(top + path, frame.side, no_data, frame.crop)
+
     def rows() -> Iterator[np.ndarray]:
-        decoded = in_parallel(lambda path: read_image(top + path, side, no_data), paths, "Decoding")
+        decoded = in_parallel(read, paths, "Decoding")
         for path, image in zip(paths, decoded, strict=True):
             if isinstance(image, str):
                 index.problems[path] = image
@@ -97,11 +112,14 @@ def _own_side(root: Path, by_size: Sequence[tuple[object, str]]) -> int:
 
 
 def _converted(
-    raw: Path, index: Index, side: int, channels: int, levels: Levels | None
+    raw: Path, index: Index, side: int, channels: int, levels: Levels | None, widen: bool
 ) -> np.ndarray:
-    """The cached rows with `channels`, and with deep values brought from `levels` to 0..255."""
+    """The cached rows with `channels`, and with deep values brought from `levels` to 0..255.
+
+    With `widen`, 8-bit values are taken as 16-bit ones first.
+    """
     shape = len(index.digests), side, side, channels
-    dtype = np.float32 if index.ranges else np.uint8
+    dtype = np.float32 if index.ranges or widen else np.uint8
 
     def rows() -> Iterator[np.ndarray]:
         with raw.open("rb") as file:
@@ -109,13 +127,13 @@ def _converted(
                 kind = np.dtype(np.float32 if deep else np.uint8)
                 row = np.frombuffer(file.read(side * side * own * kind.itemsize), kind)
                 row = row.reshape(1, side, side, own).astype(dtype)
-                row = on_scale(row, levels) if deep else row
+                row = on_scale(row if deep else 257 * row, levels) if deep or widen else row
                 row = row if own in (1, 3) else row[..., :channels]
                 yield with_channels("The folder", row, channels)
 
-    if not index.ranges and set(index.channels) == {channels}:
+    if not (index.ranges or widen) and set(index.channels) == {channels}:
         return np.memmap(raw, dtype, "r", shape=shape)
-    if not has_rows(path := raw.with_stem(f"{raw.stem}-{digest([channels, levels])}")):
+    if not has_rows(path := raw.with_stem(f"{raw.stem}-{digest([channels, levels, widen])}")):
         write_rows(path, rows())
     return np.memmap(path, dtype, "r", shape=shape)
 
@@ -147,21 +165,34 @@ def _cached_index(root: Path, listed: Path, pixels: Path, side: int) -> Index | 
     return Index(**stored) if failures == len(stored["problems"]) else None
 
 
+def _white(root: Path, low: float, high: float) -> float:
+    """Of deep files, for a run on 8 bits. 12 bits in a 16-bit file look like a dark picture."""
+    widened = high % 257 == 0 or high % 256 == 0
+    if low >= 0 and (high <= 1 or (high <= WHITE and (widened or spans_16_bits((0, high))))):
+        return 1 if high <= 1 else WHITE
+    raise PmaeError(
+        f"The run saw 8-bit images, and the files in {root} have values from {low:g} to {high:g}. "
+        "Say which value is white, as with --white 4095 for 12 bits."
+    )
+
+
 def decode_files(
-    root: Path, paths: list[str], shape: Shape, skip_bad: bool, no_data: float | None = None
+    root: Path, paths: list[str], shape: Shape, config: Config
 ) -> tuple[np.ndarray, Index, Levels | None]:
     """The mapped images [N, S, S, C], what decoding found, and the levels that were applied."""
+    skip_bad, no_data = config.skip_bad, config.no_data
     stamps = [stamp(f"{root}{os.sep}{path}") for path in paths]
     side = shape.side(shape.size or _own_side(root, sorted(zip(stamps, paths, strict=True))))
     shape.check(len(paths), shape.channels or 1, side)
-    folder = cache_folder() / "images" / f"{digest(str(root))}-{side}"
+    place = [str(root), shape.crop, paths if len(paths) == 1 else None]
+    folder = cache_folder() / "images" / f"{digest(place)}-{side}"
     key = digest([FORMAT_VERSION, paths, stamps, no_data])
     pixels, listed = folder / f"{key}.bin", folder / f"{key}.json"
     if not (index := _cached_index(root, listed, pixels, side)):
         if not skip_bad:
             sized = zip(paths, stamps, strict=True)
             _refuse_large(root, [path for path, (size, *_) in sized if size >= BYTES_TO_CHECK])
-        index = _decode(root, paths, side, no_data, pixels)
+        index = _decode(root, paths, Frame(side, shape.crop), no_data, pixels)
         for converted in folder.glob(f"{key}-*.bin"):
             converted.unlink(missing_ok=True)
         write_value(listed, vars(index))
@@ -172,10 +203,12 @@ def decode_files(
         raise _refuse(root, index.problems, "Replace them, or leave them out with --skip-bad.")
     kept = [path for path in paths if path not in index.problems]
     channels, levels = _channels(root, kept, index, shape.channels), shape.levels
-    if index.levels and not (levels or shape.fixed):
-        levels = index.levels[0], index.levels[1]
+    if index.levels and not levels:
+        low, high = index.levels
+        levels = (0, config.white or _white(root, low, high)) if shape.fixed else (low, high)
+    widen = spans_16_bits(levels) and not shape.as_released
     levels = levels if index.levels else None
-    return _converted(pixels, index, side, channels, levels), index, levels
+    return _converted(pixels, index, side, channels, levels or shape.levels, widen), index, levels
 
 
 def pixel_notes(index: Index, shape: Shape, images: np.ndarray, levels: Levels | None) -> list[str]:
@@ -184,7 +217,8 @@ def pixel_notes(index: Index, shape: Shape, images: np.ndarray, levels: Levels |
     if index.problems:
         notes.append(f"Left out {len(index.problems):,} unreadable: {by_cause(index.problems)}.")
     if any(tuple(size) != (side, side) for size in index.sizes):
-        notes.append(f"Resized to {side} px on the shorter side, keeping the central square.")
+        square = all(width == height for width, height in index.sizes)
+        notes.append(f"Resized {resized_note(Frame(side, shape.crop), square)}")
     if max(index.channels) > 3 and max(index.channels) > channels:
         notes.append(
             f"Of {max(index.channels)} channels the first {channels} are read, as the run has."
@@ -192,7 +226,9 @@ def pixel_notes(index: Index, shape: Shape, images: np.ndarray, levels: Levels |
     elif channels == 1 and not index.grey:
         notes.append("Colour images were made grey, as the run's images were.")
     remarks = dict(index.remarks)
-    if levels:
+    if levels and shape.fixed and not shape.levels:
+        notes.append(f"The run saw 8-bit images. In deeper files, {levels[1]:g} is white.")
+    elif levels:
         source = "the run's scale" if shape.levels else "this folder's own range"
         notes.append(f"Values of over 8 bits span {levels[0]:g} to {levels[1]:g}: {source}.")
         low, high = levels
@@ -207,11 +243,6 @@ def pixel_notes(index: Index, shape: Shape, images: np.ndarray, levels: Levels |
             )
         far = [p for p, r in index.ranges.items() if r[0] < low - reach or r[3] > high + reach]
         remarks |= {remark: far} if far else {}
-    elif index.ranges:
-        notes.append(
-            f"The run saw 8-bit images, so each of {plural(len(index.ranges), 'deeper file')} is "
-            "scaled from the least usual depth that holds its values."
-        )
     for remark, paths in remarks.items():
         notes.append(f"Files that {remark} ({len(paths):,}): {some(paths)}.")
     return notes

@@ -17,6 +17,13 @@ def class_counts(data: ImageSet) -> np.ndarray:
     return np.array([np.bincount(part, minlength=len(data.classes)) for part in labels])
 
 
+def copied_rows(data: ImageSet) -> np.ndarray:
+    """Those that have a copy, with the copies of a picture side by side."""
+    _, picture, counts = np.unique(data.copies, return_inverse=True, return_counts=True)
+    rows = np.flatnonzero(counts[picture] > 1)
+    return rows[np.argsort(picture[rows], kind="stable")]
+
+
 def describe(data: ImageSet, most_classes: int = MOST_CLASSES) -> list[str]:
     """The splits, the pixels, the classes with their counts, and then every note of the reader."""
     splits = ", ".join(
@@ -40,5 +47,11 @@ def describe(data: ImageSet, most_classes: int = MOST_CLASSES) -> list[str]:
         lines.append(
             f"Masks show objects in {plural(int((objects > 0).sum()), 'image')}, and at most "
             f"{objects.max()} in one."
+        )
+    copies, leaked = len(copied_rows(data)), [len(data.leaked(s)) for s in ("val", "test")]
+    if copies:
+        lines.append(
+            f"{copies:,} images are copies of one another, exact or saved anew. {leaked[0]:,} of "
+            f"val and {leaked[1]:,} of test have one in an earlier split, and are not scored."
         )
     return [*lines, *data.notes]

@@ -10,16 +10,14 @@ from pmae.data import coco
 from pmae.data.decoding import decode_files, pixel_notes
 from pmae.data.groups import numbered_groups
 from pmae.data.imageset import SPLITS, UNLABELLED, ImageSet
-from pmae.data.labels import apply_table
 from pmae.data.layout import read_layout
-from pmae.data.listing import Listing, find_files
+from pmae.data.listing import TABLES, Listing, find_files
 from pmae.data.mask_files import separate
 from pmae.data.masks import read_coco, read_label_images
-from pmae.data.resize import Shape
+from pmae.data.resize import Frame, Shape
+from pmae.data.split_tables import apply_tables
 from pmae.errors import some
 from pmae.files import absolute
-
-TABLES = (".csv", ".tsv", ".xlsx")
 
 
 def _label_array(
@@ -50,6 +48,21 @@ def _without_placeholders(listing: Listing) -> None:
             )
 
 
+def read_one_image(path: Path, config: Config, shape: Shape) -> ImageSet:
+    images, index, levels = decode_files(path.parent, [path.name], shape, config)
+    return ImageSet(
+        name=path.name,
+        images=images,
+        digests=np.array(index.digests, np.uint64),
+        splits={"train": np.arange(1)},
+        paths=(path.name,),
+        levels=levels,
+        no_data=config.no_data,
+        root=path.parent,
+        notes=tuple(pixel_notes(index, shape, images, levels)),
+    )
+
+
 def read_folder(root: Path, config: Config, shape: Shape, with_masks: bool = True) -> ImageSet:
     """Read class folders, or the table `config.labels`, or no labels at all."""
     given, annotations = (
@@ -66,15 +79,13 @@ def read_folder(root: Path, config: Config, shape: Shape, with_masks: bool = Tru
         coco.apply_layout(listing, annotations)
     if config.labels:
         columns = config.file_column, config.label_column, config.split_column, config.group_column
-        apply_table(listing, Path(config.labels).expanduser(), *columns)
+        apply_tables(listing, root, absolute(config.labels), *columns, config.ignore_columns)
         if (config.group_column or config.split_column) and all(n is None for n in listing.labels):
             listing.labels = read_layout(root, files.images, config.layout).labels
     elif tables := [name for name in others if name.lower().endswith(TABLES)]:
         notes.append(f"Labels in {some(tables, 3)} would be read only with --labels.")
     _without_placeholders(listing)
-    images, index, levels = decode_files(
-        root, listing.paths, shape, config.skip_bad, config.no_data
-    )
+    images, index, levels = decode_files(root, listing.paths, shape, config)
     kept = [row for row, path in enumerate(listing.paths) if path not in index.problems]
     paths = [listing.paths[row] for row in kept]
     splits = np.array([listing.splits[row] or "" for row in kept])
@@ -96,12 +107,14 @@ def read_folder(root: Path, config: Config, shape: Shape, with_masks: bool = Tru
         no_data=config.no_data,
         groups=grouped(listing.groups) if listing.groups else None,
         likely_groups={title: grouped(cells) for title, cells in listing.likely_groups.items()},
+        likely_splits=tuple(listing.likely_splits),
         root=root,
+        stretched=not shape.crop and any(width != height for width, height in index.sizes),
         notes=(*notes, *listing.notes, *files.notes, *pixel_notes(index, shape, images, levels)),
     )
     if not with_masks:
         return data
-    where = paths, index.sizes, data.size
+    where = paths, index.sizes, Frame(data.size, shape.crop)
     if files.of_image and not (given and given.is_file()):
         masks, notes = read_label_images(files.of_image, *where, config.background, config.skip_bad)
     elif annotations := [given] if given else annotations or coco.other_files(root, others):

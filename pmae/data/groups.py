@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import shlex
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -83,3 +84,22 @@ def with_grouped_splits(data: ImageSet) -> ImageSet:
             splits[split], splits["train"] = splits["train"][chosen], splits["train"][~chosen]
             cut.append(split)
     return dataclasses.replace(data, splits=splits, cut=tuple(cut))
+
+
+def refuse_unused_columns(data: ImageSet) -> None:
+    """Before anything is scored: a table's column that may make those scores too high."""
+    for title in data.likely_splits:
+        quoted = shlex.quote(title)
+        raise PmaeError(
+            f"The column {title!r} may hold your own splits. Keep them with --split-column "
+            f"{quoted}, as train, val and test, or pass it over with --ignore-columns {quoted}."
+        )
+    for title, groups in data.likely_groups.items():
+        train, *held_out = (groups[rows] for rows in data.splits.values())
+        if np.isin(np.concatenate(held_out), train).any():
+            quoted = shlex.quote(title)
+            raise PmaeError(
+                f"The column {title!r} looks like a patient or specimen, and some are in two "
+                f"splits.\nKeep each on one side with --group-column {quoted}, or if it is no such "
+                f"thing, add --ignore-columns {quoted}."
+            )

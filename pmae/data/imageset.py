@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pmae.data.copies import shared_digests
 from pmae.errors import some
 
 SPLITS = ("train", "val", "test")
@@ -43,8 +44,12 @@ class ImageSet:
     notes: tuple[str, ...] = field(default=())  # what the user should know about the reading
     groups: np.ndarray | None = None  # [N] numbers, shared by the images of a patient or the like
     likely_groups: dict[str, np.ndarray] = field(default_factory=dict)  # by a table's titles
+    likely_splits: tuple[str, ...] = ()
+    cropped: bool = False  # an image that is not square would be cut to its central square
+    stretched: bool = False  # some were squeezed into a square
     root: Path | None = None  # the folder that `paths` are in
     originals: tuple[np.ndarray, ...] = ()  # or the arrays, before they were resized
+    memo: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # of the images alone
 
     def __post_init__(self) -> None:
         ordered = {}
@@ -75,7 +80,7 @@ class ImageSet:
     @cached_property
     def fingerprint(self) -> str:
         """Identifies the pixels, labels and splits, whatever the order of the rows."""
-        whole = hashlib.sha256()
+        whole = hashlib.sha256(b"stretched" * self.stretched)
         for split, rows in self.splits.items():
             whole.update(f"{split}:{len(rows)}".encode() + self._identities(rows).tobytes())
             if self.groups is not None:
@@ -108,6 +113,31 @@ class ImageSet:
             return rows[:0]
         known = self.labels[rows] != UNLABELLED
         return rows[known.all(axis=1) if self.multilabel else known]
+
+    @property
+    def copies(self) -> np.ndarray:
+        """[N] digests, of which the copies of a picture share one however they were saved."""
+        if "copies" not in self.memo:
+            self.memo["copies"] = shared_digests(self.images, self.digests)
+        return self.memo["copies"]
+
+    @property
+    def test_depends_on_train(self) -> bool:
+        """The user's own val may keep patients apart, which a test cut from train does not."""
+        return self.cut == ("test",) and self.groups is None and len(self.splits["val"]) > 0
+
+    def leaked(self, split: str) -> np.ndarray:
+        """The rows of `split` that have a copy in an earlier one."""
+        earlier = [self.splits[name] for name in SPLITS[: SPLITS.index(split)]]
+        rows = self.splits[split]
+        if not (earlier and len(rows)):
+            return rows[:0]
+        return rows[np.isin(self.copies[rows], self.copies[np.concatenate(earlier)])]
+
+    def scored(self, split: str) -> np.ndarray:
+        """The rows of `split` that a probe is fitted on or scored on."""
+        rows = self.labelled(split)
+        return rows[~np.isin(rows, self.leaked(split))] if len(rows) else rows
 
     def name_of(self, row: int) -> str:
         """Its path, or its place among an array's images: train's first, then val's and test's."""
@@ -147,17 +177,18 @@ class ImageSet:
             )
         return dataclasses.replace(self, splits=splits).with_notes(*notes) if notes else self
 
-    def with_all_splits(self) -> "ImageSet":
+    def with_all_splits(self, exact: bool = False) -> "ImageSet":
         """Cut each missing split from train: a tenth of each class, chosen by digest.
 
-        Copies of one image stay together, and a class keeps at least one image in train.
+        Copies of a picture stay together, or if `exact` those with its very pixels. A class keeps
+        at least one image in train.
         """
         if self.labels is None:
             return self
         missing = [split for split in SPLITS[1:] if not len(self.labelled(split))]
-        rows = self.labelled("train")
+        rows, units = self.labelled("train"), self.digests if exact or not missing else self.copies
         strata = np.zeros(len(rows)) if self.multilabel else self.labels[rows]
-        by_class = [np.unique(self.digests[rows[strata == k]]) for k in np.unique(strata)]
+        by_class = [np.unique(units[rows[strata == k]]) for k in np.unique(strata)]
         splits, cut = dict(self.splits), []
         for turn, split in enumerate(missing):
             chosen = [self.digests[:0]]
@@ -165,7 +196,7 @@ class ImageSet:
                 count = max(1, round(HELD_OUT_SHARE * len(digests)))
                 if (turn + 1) * count < len(digests):
                     chosen.append(digests[turn * count : (turn + 1) * count])
-            held = np.isin(self.digests[splits["train"]], np.concatenate(chosen))
+            held = np.isin(units[splits["train"]], np.concatenate(chosen))
             if held.any():
                 splits[split], splits["train"] = splits["train"][held], splits["train"][~held]
                 cut.append(split)

@@ -9,7 +9,7 @@ from torchvision.transforms import InterpolationMode
 
 from pmae.data import tiff
 from pmae.data.pixels import is_tiff, open_image
-from pmae.data.resize import fit
+from pmae.data.resize import Frame, fit
 
 MOST_INSTANCES = 255
 # What may be remarked of a mask, as it follows a count of such masks.
@@ -97,15 +97,18 @@ def _read_layer(values: np.ndarray, remarks: set[str]) -> np.ndarray:
 
 
 def read_objects(
-    paths: Sequence[Path], side: int, image_size: Sequence[int], background: Collection[int] = (0,)
+    paths: Sequence[Path],
+    frame: Frame,
+    image_size: Sequence[int],
+    background: Collection[int] = (0,),
 ) -> tuple[np.ndarray, set[str]]:
     """Instance numbers [S, S] from all pages of an image's masks, and what is to be remarked."""
-    merged, remarks = np.zeros((side, side), np.int64), set[str]()
+    merged, remarks = np.zeros((frame.side, frame.side), np.int64), set[str]()
     for values in (layer for path in paths for layer in _layers(path)):
         check_size(values.shape[::-1], image_size)
         values = _read_layer(without(values, background), remarks)
         places = Image.fromarray(np.arange(values.size, dtype=np.int32).reshape(values.shape))
-        small = values.ravel()[np.asarray(fit(places, side, InterpolationMode.NEAREST))]
+        small = values.ravel()[np.asarray(fit(places, frame, InterpolationMode.NEAREST))]
         numbers = 1 + merged.max() + np.unique(small).searchsorted(small)
         merged = np.where(small != 0, numbers, merged)
     if len(np.unique(merged[merged != 0])) > MOST_INSTANCES:

@@ -8,6 +8,7 @@ from pmae.data.groups import looks_like_groups
 from pmae.data.listing import SPLIT_NAMES, Listing
 from pmae.data.table import LABEL_TITLES, NUMBER, FileFinder, Table, read_table
 from pmae.errors import PmaeError, some
+from pmae.settings import as_list
 
 SPLIT_TITLES = {"split", "subset"}
 SPLIT_FLAG = re.compile(r"(?i)(?:is[_ ]?)?(train|val|valid|test)")
@@ -175,6 +176,12 @@ def _read_groups(
 
     if group is not None:
         listing.groups = cells(group)
+        named = [cell for cell in (listing.groups[row] for row in rows) if cell]
+        if len(set(named)) == len(named) <= 2 * (len(rows) - len(named)):
+            raise PmaeError(
+                f"{table.path}: {table.header[group]!r} names each group once and is empty in "
+                "between, as merged cells become in a CSV file. Fill it in for every row."
+            )
         listing.notes.append(
             f"{len(set(listing.groups) - {''}):,} groups come from column {table.header[group]!r}, "
             f"and {listing.groups.count(''):,} files have none."
@@ -184,7 +191,7 @@ def _read_groups(
         if looks_like_groups(title, found := cells(table.header.index(title)), listing.labels):
             listing.likely_groups[title] = found
             listing.notes.append(
-                f"Warning: {title!r} looks like a patient or specimen with several images. Keep "
+                f"{title!r} looks like a patient or specimen with several images. Keep "
                 f"each on one side of the splits with --group-column {shlex.quote(title)}."
             )
 
@@ -196,6 +203,7 @@ def apply_table(
     label_column: str | None,
     split_column: str | None = None,
     group_column: str | None = None,
+    ignore_columns: str | None = None,
 ) -> None:
     """Replace the labels that the folders gave with the table's, and report what is unmatched."""
     find = FileFinder(listing.paths)
@@ -265,14 +273,15 @@ def apply_table(
     ]
     if unused:
         said += f" Not used: {some(list(map(repr, unused)))}."
+    ignored = [ignore_columns] if ignore_columns in table.header else as_list(ignore_columns or [])
+    ignored = [table.header[table.column(str(title), "ignore_columns")] for title in ignored]
+    unused = [title for title in unused if title not in ignored]
     listing.notes += [f"{said} {table.remark}".strip(), *doubts]
     for title in unused[:MOST_UNUSED] if split is None else ():
         words = {cells[table.header.index(title)].lower() for _, cells in table.rows[:1000]}
         if SPLIT_FLAG.fullmatch(title) or words & {"train", "training"}:
-            listing.notes.append(
-                f"Warning: {title!r} may hold your splits, which are not kept. Name it with "
-                "--split-column, and write them as train, val and test."
-            )
+            listing.likely_splits.append(title)
+            listing.notes.append(f"{title!r} may hold your splits. Name it with --split-column.")
     _read_groups(listing, table, rows, group, unused)
     if absent:
         listing.notes.append(f"Names in the table with no file ({len(absent):,}): {some(absent)}.")

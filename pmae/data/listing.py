@@ -12,6 +12,7 @@ SUFFIXES = {
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
     *(".ppm", ".pgm", ".pbm", ".jp2", ".avif"),
 }
+TABLES = (".csv", ".tsv", ".xlsx")
 CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"}
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -30,7 +31,9 @@ class Listing:
     multilabel: tuple[str, ...] = ()  # the classes, where an image may have several
     notes: list[str] = field(default_factory=list)
     groups: list[str] | None = None  # each image's, or empty
-    likely_groups: dict[str, list[str]] = field(default_factory=dict)  # by a table's titles
+    # By their titles, a table's unused columns that look like groups, or like splits.
+    likely_groups: dict[str, list[str]] = field(default_factory=dict)
+    likely_splits: list[str] = field(default_factory=list)
 
 
 def composed(text: str) -> str:

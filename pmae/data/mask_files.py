@@ -82,7 +82,7 @@ def _look_like_masks(root: Path, paths: Sequence[str], most_values: int = 256) -
     return 2 * sum(votes) > len(votes)
 
 
-def _in_mask_folders(root: Path, paths: list[str], layout: str) -> set[str]:
+def _in_mask_folders(root: Path, paths: list[str], layout: str, given: bool) -> set[str]:
     """`masks` beside `images` holds masks. Any other such name must be borne out by the files."""
     depth, by_folder = wrapper_depth(paths), defaultdict(list)
     for path in paths:
@@ -105,7 +105,15 @@ def _in_mask_folders(root: Path, paths: list[str], layout: str) -> set[str]:
             and _look_like_masks(root, files, 256 if paired else 32)
             and (beside_images or not _look_like_masks(root, others, 32))
         ):
-            masks.update(files)
+            # Cityscapes' folder is no class. DRIVE's `1st_manual` is one, unless beside `images`.
+            sure = beside_images or (paired and "manual" not in name.lower())
+            if given or sure or name.lower() in ("gtfine", "gtcoarse"):
+                masks.update(files)
+            elif layout == "auto":
+                raise PmaeError(
+                    f"In {root}, {name} may hold masks or a class. Say which, with --masks and "
+                    "that folder, or with --layout classes or --layout splits."
+                )
     return masks
 
 
@@ -133,7 +141,7 @@ def _refuse_unnamed(root: Path, paths: list[str]) -> None:
 
 def separate(root: Path, paths: list[str], given: Path | None, layout: str = "auto") -> MaskFiles:
     """Take the masks out of a folder's `paths`. Those in `given` are used in place of any other."""
-    found = _in_mask_folders(root, paths, layout)
+    found = _in_mask_folders(root, paths, layout, bool(given))
     named, notes = _named_as_masks([path for path in paths if path not in found]), []
     if named and _look_like_masks(root, named):
         found.update(named)

@@ -12,6 +12,7 @@ from pmae.data import coco
 from pmae.data.decoding import stamp
 from pmae.data.label_images import background_notes, read_objects
 from pmae.data.parallel import in_parallel
+from pmae.data.resize import Frame
 from pmae.errors import PmaeError, by_cause, some
 from pmae.files import cache_folder, digest
 
@@ -25,12 +26,12 @@ def _cached(
     files: Sequence[Path],
     names: Sequence[str],
     what: object,
-    side: int,
+    frame: Frame,
     find: Callable[[], Readers],
     skip_bad: bool,
 ) -> Noted:
     """The masks of the images `names`. They depend on `files` and on `what`."""
-    where, problems = os.path.commonpath(files), {}
+    where, side, problems = os.path.commonpath(files), frame.side, {}
     remarks: dict[str, list[str]] = {}
 
     def rows() -> Iterator[np.ndarray]:
@@ -53,7 +54,7 @@ def _cached(
             )
 
     folder = cache_folder() / "masks" / f"{digest(where)}-{side}"
-    key = digest([FORMAT_VERSION, names, what, [(str(file), stamp(file)) for file in files]])
+    key = digest([FORMAT_VERSION, frame, names, what, [(str(file), stamp(file)) for file in files]])
     path, noted = folder / f"{key}.bin", folder / f"{key}.json"
     if (notes := read_value(noted)) is None or not has_rows(path):
         write_rows(path, rows())
@@ -70,13 +71,13 @@ def read_label_images(
     files: Mapping[str, list[Path]],
     paths: Sequence[str],
     sizes: Sequence[Size],
-    side: int,
+    frame: Frame,
     background: Collection[int] = (0,),
     skip_bad: bool = False,
 ) -> Noted:
     """The objects in the `files` of each image. One that has none gets no instances."""
     readers: Readers = {
-        row: partial(read_objects, files[path], side, sizes[row], background)
+        row: partial(read_objects, files[path], frame, sizes[row], background)
         for row, path in enumerate(paths)
         if path in files
     }
@@ -84,7 +85,7 @@ def read_label_images(
     top = Path(os.path.commonpath([file.parent for file in every]))
     shown = [files[p][0].relative_to(top).as_posix() if p in files else p for p in paths]
     what = [sizes, sorted(background)]
-    masks, notes = _cached(every, shown, what, side, lambda: readers, skip_bad)
+    masks, notes = _cached(every, shown, what, frame, lambda: readers, skip_bad)
     return masks, notes + background_notes(masks)
 
 
@@ -92,17 +93,17 @@ def read_coco(
     files: Sequence[Path],
     names: Sequence[str],
     sizes: Sequence[Size] | None,
-    side: int,
+    frame: Frame,
     skip_bad: bool = False,
 ) -> Noted:
     """The objects that `files` give each of the images `names`, whose `sizes` they must have."""
 
     def draw(row: int, entry: coco.Entry) -> tuple[np.ndarray, set[str]]:
-        return coco.draw(entry, side, sizes[row] if sizes else None), set()
+        return coco.draw(entry, frame, sizes[row] if sizes else None), set()
 
     def find() -> Readers:
         return {row: partial(draw, row, entry) for row, entry in coco.match(files, names).items()}
 
-    masks, notes = _cached(files, names, sizes, side, find, skip_bad)
+    masks, notes = _cached(files, names, sizes, frame, find, skip_bad)
     listed = some([f"{file.parent.name}/{file.name}" for file in files])
     return masks, [f"Masks come from {listed}.", *notes]

@@ -1,17 +1,17 @@
 """Public data sets, downloaded on first use or placed by hand in the data folder."""
 
-import http.client
-import socket
+import sys
 import tarfile
 import tempfile
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torchvision import datasets
-from torchvision.datasets.utils import check_md5, download_url, extract_archive
+from torchvision.datasets.utils import check_md5, extract_archive
 
-from pmae.console import say
+from pmae.console import quiet, say
 from pmae.data.arrays import from_arrays, read_npz
 from pmae.data.imageset import ImageSet
 from pmae.data.resize import Shape
@@ -37,18 +37,24 @@ def _fetch(url: str, name: str, md5: str, download: bool, hint: str = "") -> Pat
     remedy = f"Put {name} from {url} in {path.parent} (set by PMAE_DATA).{hint}"
     if not download:
         raise MissingDataError(remedy)
-    timeout = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(TIMEOUT)  # torchvision sets none
+    import gdown  # late: an .npz trains without it
+
+    # A chunk that is cut off is lost, and on a poor line gdown's half megabyte may never arrive.
+    vars(sys.modules["gdown.download"])["CHUNK_SIZE"] = 2**14
+    unchecked = path.with_name(f".{name}.unchecked")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".download-", dir=path.parent) as scratch:
-            download_url(url, scratch, name, md5)
-            (Path(scratch) / name).replace(path)
-    except (OSError, RuntimeError, http.client.HTTPException) as error:
-        raise MissingDataError(f"Cannot download {name}: {error}\n{remedy}") from error
-    finally:
-        socket.setdefaulttimeout(timeout)
-    return path
+        options: dict[str, Any] = {"resume": True, "timeout": TIMEOUT, "use_cookies": False}
+        gdown.download(url, str(unchecked), quiet(), user_agent="pmae", **options)
+        if not check_md5(unchecked, md5):
+            unchecked.unlink()
+            raise OSError("its checksum differs")
+    except (OSError, gdown.exceptions.DownloadError) as error:
+        reason = " ".join(str(error).split())[:200]
+        raise MissingDataError(
+            f"Cannot download {name}: {reason}\nRun this again to resume. Or: {remedy}"
+        ) from error
+    return unchecked.replace(path)
 
 
 def _unpacked(folder: str, url: str, name: str, md5: str, download: bool) -> Path:

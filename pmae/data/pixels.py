@@ -8,10 +8,10 @@ from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from pmae.data import tiff
 from pmae.data.imageset import pixel_digest
-from pmae.data.resize import MOST_PIXELS, fit, fit_planes
+from pmae.data.resize import MOST_PIXELS, Frame, fit, fit_planes
 
 TOO_LARGE = f"over {MOST_PIXELS // 10**6} megapixels"
-USUAL_WHITES = (255, 1023, 4095, 16383, 65535)
+WHITE = 65535
 HUGE = 1e30  # no measurement is, so it marks a missing one
 USUAL_NO_DATA = (-9999, -32767, -32768, -99999, -(2**31))
 # What may be remarked of a file, as it follows a count of such files.
@@ -73,7 +73,8 @@ def is_tiff(path: Path | str) -> bool:
 def read_header(path: Path) -> Header:
     if is_tiff(path):
         with tiff.opened(path) as file:
-            axes, deep = tiff.axes_of(file.series[0]), file.series[0].dtype != np.uint8
+            series = tiff.main_series(file)
+            axes, deep = tiff.axes_of(series), series.dtype != np.uint8
             return Header(min(axes["Y"], axes["X"]), deep, "S" in axes, len(file.pages))
     with open_image(path) as image:
         colour = Image.getmodebase(image.mode) != "L"
@@ -113,9 +114,7 @@ def _filled(values: np.ndarray, pages: int, *no_data: float | None) -> Raster:
 def _of_tiff(found: tiff.Tiff, no_data: float | None) -> Raster:
     values = found.values
     if values.dtype != np.uint8:
-        # tifffile calls any fourth channel alpha, and there are few levels in a true one.
-        if found.alpha and len(np.unique(values[..., -1])) <= 2:
-            values = values[..., :-1]
+        values = values[..., :-1] if found.alpha else values
         return _filled(values, found.pages, no_data, found.no_data)
     if values.shape[2] in (1, 3) or found.alpha:
         return _opaque(
@@ -130,6 +129,9 @@ def _raster(path: Path | str, no_data: float | None = None) -> Raster:
     with open_image(path) as image:
         if image.format == "TIFF" and (found := tiff.read_tiff(path)):
             return _of_tiff(found, no_data)
+        tags = getattr(image, "tag_v2", {})
+        while tags.get(254, 0) & 1 and image.tell() + 1 < getattr(image, "n_frames", 1):
+            image.seek(image.tell() + 1)  # past a TIFF's thumbnail
         if image.format == "PNG" and str(image.tile[0].args) in ("LA;16B", "RGB;16B", "RGBA;16B"):
             import imagecodecs  # Pillow would keep 8 of these bits
 
@@ -142,16 +144,18 @@ def _raster(path: Path | str, no_data: float | None = None) -> Raster:
         return _opaque(image, pages)
 
 
-def read_image(path: Path | str, side: int, no_data: float | None = None) -> Decoded:
+def read_image(
+    path: Path | str, side: int, no_data: float | None = None, crop: bool = False
+) -> Decoded:
     """The upright image at `side` pixels. Colour profiles are ignored."""
     content, pages, remarks = _raster(path, no_data)
-    levels = None
+    levels, frame = None, Frame(side, crop)
     if isinstance(content, Image.Image):
         rgb = content if content.mode == "RGB" else content.convert("RGB")
-        pixels, size = np.atleast_3d(np.asarray(fit(content, side))), content.size
+        pixels, size = np.atleast_3d(np.asarray(fit(content, frame))), content.size
         digest = pixel_digest(np.frombuffer(rgb.tobytes(), np.uint8))
     else:
-        pixels, size = fit_planes(content, side), (content.shape[1], content.shape[0])
+        pixels, size = fit_planes(content, frame), (content.shape[1], content.shape[0])
         digest = pixel_digest(content)
         if content.dtype != np.uint8:
             levels = float(content.min()), float(content.max())
@@ -163,15 +167,15 @@ def read_image(path: Path | str, side: int, no_data: float | None = None) -> Dec
     return Decoded(pixels, digest, size, levels, pages, remarks)
 
 
-def _own_levels(low: float, high: float) -> tuple[float, float]:
-    """For a deep image where a run has no scale: the least usual one that holds it."""
-    return min(low, 0), next((white for white in (1, *USUAL_WHITES) if high <= white), high)
-
-
 def on_scale(values: np.ndarray, levels: tuple[float, float] | None) -> np.ndarray:
     """A deep image's values, brought from `levels` to 0..255."""
-    low, high = levels or _own_levels(float(values.min()), float(values.max()))
+    low, high = levels or (0, WHITE)
     return (values - low) * (255 / (high - low or 1))
+
+
+def spans_16_bits(levels: tuple[float, float] | None) -> bool:
+    """On such a scale, an 8-bit picture is the 16-bit one with 257 times its values."""
+    return bool(levels and levels[0] == 0 and WHITE // 4 < levels[1] <= WHITE)
 
 
 def read_original(

@@ -46,6 +46,8 @@ class Preprocessing:
     mean: list[float]
     std: list[float]
     levels: tuple[float, float] | None = None
+    crop: bool = False  # this and the next are as in `Shape`
+    as_released: bool = False
 
     @classmethod
     def fit(cls, data: ImageSet, normalise: str = "channel") -> "Preprocessing":
@@ -53,7 +55,7 @@ class Preprocessing:
         if normalise == "imagenet":
             if data.channels != 3:
                 raise PmaeError(f"normalise='imagenet' needs 3 channels, not {data.channels}.")
-            return cls(data.size, 3, IMAGENET_MEAN, IMAGENET_STD, data.levels)
+            return cls(data.size, 3, IMAGENET_MEAN, IMAGENET_STD, data.levels, data.cropped)
         rows = data.splits["train"]
         moments = torch.zeros(2, data.channels, data.size, data.size, dtype=torch.float64)
         for chunk in unit_chunks(data, rows, torch.device("cpu")):
@@ -64,12 +66,13 @@ class Preprocessing:
         # Crops move other values onto a constant coordinate, which must not blow them up.
         std = std.clamp(min=0.01 * float(std.max())) if std.max() > 1e-6 else torch.ones_like(std)
         mean, std = mean.round(decimals=7), std.round(decimals=9)
-        return cls(data.size, data.channels, mean.tolist(), std.tolist(), data.levels)
+        return cls(data.size, data.channels, mean.tolist(), std.tolist(), data.levels, data.cropped)
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Preprocessing":
-        levels = values["levels"] and tuple(values["levels"])
-        return cls(values["size"], values["channels"], values["mean"], values["std"], levels)
+        released: dict[str, Any] = {"crop": True, "as_released": True}  # which stored neither
+        values = released | values | {"levels": values["levels"] and tuple(values["levels"])}
+        return cls(**values)
 
     def as_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -81,7 +84,9 @@ class Preprocessing:
     @property
     def shape(self) -> Shape:
         """What other images must be brought to."""
-        return Shape(self.size, 1, self.channels, self.levels)
+        return Shape(
+            self.size, 1, self.channels, self.levels, crop=self.crop, as_released=self.as_released
+        )
 
 
 class Normaliser(nn.Module):

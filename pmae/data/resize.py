@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -31,6 +32,8 @@ class Shape:
     # a size that cannot work is refused before the images are brought to it.
     check: Callable[[int, int, int], None] = lambda images, channels, side: None
     fixed: bool = False  # the levels are a run's even if unset, and never follow the other images
+    crop: bool = False  # keep the central square, and not all of the image
+    as_released: bool = False  # for a run of 7959873, whose splits knew only of exact copies
 
     def side(self, own: int) -> int:
         """The side for data whose own is `own`: whole steps, and at least two of them."""
@@ -38,10 +41,20 @@ class Shape:
         return self.step * max(2, math.ceil(wanted / self.step))
 
 
+class Frame(NamedTuple):
+    """The square that an image is brought to."""
+
+    side: int
+    crop: bool = False
+
+
 def fit(
-    image: Image.Image, side: int, mode: InterpolationMode = InterpolationMode.BICUBIC
+    image: Image.Image, frame: Frame, mode: InterpolationMode = InterpolationMode.BICUBIC
 ) -> Image.Image:
-    """Resize the shorter side to `side` and keep the central square, as timm's transform does."""
+    """All of the image or its central square, as timm's transform gives them."""
+    side, crop = frame
+    if not crop:
+        return image.resize((side, side), Image.Resampling[mode.name])
     width, height = (int(side * length / min(image.size)) for length in image.size)
     resized = image.resize((width, height), Image.Resampling[mode.name])
     left, top = round((width - side) / 2), round((height - side) / 2)
@@ -49,20 +62,21 @@ def fit(
 
 
 def fit_planes(
-    image: np.ndarray, side: int, mode: InterpolationMode = InterpolationMode.BICUBIC
+    image: np.ndarray, frame: Frame, mode: InterpolationMode = InterpolationMode.BICUBIC
 ) -> np.ndarray:
     """`fit` for an image [H, W, C], with any number of channels."""
     if image.shape[2] == 3 and image.dtype == np.uint8:
-        return np.asarray(fit(Image.fromarray(image), side, mode))
+        return np.asarray(fit(Image.fromarray(image), frame, mode))
     return np.dstack(
-        [np.asarray(fit(Image.fromarray(plane), side, mode)) for plane in image.transpose(2, 0, 1)]
+        [np.asarray(fit(Image.fromarray(plane), frame, mode)) for plane in image.transpose(2, 0, 1)]
     )
 
 
 def fit_arrays(
-    images: np.ndarray, side: int, mode: InterpolationMode = InterpolationMode.BICUBIC
+    images: np.ndarray, frame: Frame, mode: InterpolationMode = InterpolationMode.BICUBIC
 ) -> np.ndarray:
     """`fit` for images [N, H, W, C]."""
+    side = frame.side
     if images.shape[1:3] == (side, side):
         return images
     channels = images.shape[3]
@@ -70,7 +84,7 @@ def fit_arrays(
 
     def fill(start: int) -> None:
         for image, out in zip(images[start : start + 256], fitted[start:], strict=False):
-            out[:] = fit_planes(image, side, mode)
+            out[:] = fit_planes(image, frame, mode)
 
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         tasks = [pool.submit(fill, start) for start in range(0, len(images), 256)]
@@ -89,3 +103,10 @@ def with_channels(source: str, images: np.ndarray, channels: int) -> np.ndarray:
         grey = (images @ LUMA)[..., None]
         return grey.round().astype(np.uint8) if images.dtype == np.uint8 else grey
     raise PmaeError(f"{source} has images of {images.shape[3]} channels; {channels} are needed.")
+
+
+def resized_note(frame: Frame, square: bool) -> str:
+    how = (
+        ", keeping the central square" if frame.crop else ", squeezing all of each image into that"
+    )
+    return f"to {frame.side}×{frame.side} px{'' if square else how}."

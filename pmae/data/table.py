@@ -8,27 +8,22 @@ import csv
 import io
 import os
 import re
-import warnings
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
-
 from pmae.data.listing import SUFFIXES, composed, wrapper_depth
+from pmae.data.workbook import MOST_BYTES, Row, read_sheets
 from pmae.errors import PmaeError, some, unknown
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write
+ENCODINGS = ["utf-8", "windows-1252"]  # what spreadsheets write where they set no byte-order mark
 SEPARATORS = ",;\t"
 FILE_TITLE = r"(?i)file|image|name|path|id$"
 ROW_NUMBER_TITLE = r"(?i)|unnamed: ?\d+|index|idx|level_0|row|#|no?\.?|nr\.?|\.\.\.1|x"
 LABEL_TITLES = {"label", "labels", "class", "category", "diagnosis", "dx", "target"}
 WORKBOOKS = (".xlsx", ".xlsm")
 NUMBER = re.compile(r"0*(\d+)(\.0+)?")
-MOST_BYTES = 200 * 10**6
-Row = tuple[int, list[str]]  # a line number, and its cells
 
 
 class FileFinder:
@@ -106,31 +101,13 @@ class Table:
 
 def _read_text(path: Path) -> tuple[str, str]:
     """The text, and what is to be said of its encoding."""
-    text = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, threshold=1).best()
-    if text is None or "\0" in str(text):
+    from bs4 import UnicodeDammit  # late: an .npz trains without it
+
+    read = UnicodeDammit(path.read_bytes(), user_encodings=ENCODINGS)
+    if read.unicode_markup is None or "\0" in read.unicode_markup:
         raise PmaeError(f"{path} is not text that pmae reads. Save it as 'CSV UTF-8' or as .xlsx.")
-    guessed = text.encoding == "cp1252" and not str(text).isascii()
     remark = "It is read as Windows-1252; if the labels look wrong, save it as 'CSV UTF-8'."
-    return composed(str(text)).lstrip("\ufeff"), remark if guessed else ""
-
-
-def _sheets(path: Path) -> Iterator[tuple[list[Row], str]]:
-    import pandas as pd
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MOST_BYTES:
-                raise PmaeError(f"{path} unpacks to over {MOST_BYTES // 10**6} MB. Save it as CSV.")
-        with warnings.catch_warnings(action="ignore"):  # about styles
-            sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False)
-    except PmaeError:
-        raise
-    except Exception as error:  # the readers of zip and XML raise many kinds
-        raise PmaeError(f"Cannot read {path} as a workbook ({error}). Save it again.") from error
-    for name, sheet in sheets.items():
-        cells = [[composed(cell).strip() for cell in row] for row in sheet.fillna("").to_numpy()]
-        rows = [row for row in enumerate(cells, 1) if any(row[1])]
-        yield rows, f"Its sheet {name!r} is read." if len(sheets) > 1 else ""
+    return composed(read.unicode_markup), remark * (read.original_encoding == ENCODINGS[1])
 
 
 def _forms(path: Path) -> Iterator[tuple[list[Row], str]]:
@@ -140,7 +117,7 @@ def _forms(path: Path) -> Iterator[tuple[list[Row], str]]:
     if path.stat().st_size > MOST_BYTES:
         raise PmaeError(f"{path} is over {MOST_BYTES // 10**6} MB. Keep the columns that matter.")
     if path.suffix.lower() in WORKBOOKS:
-        yield from _sheets(path)
+        yield from read_sheets(path)
         return
     text, remark = _read_text(path)
     for separator in [s for s in SEPARATORS if s in text] or SEPARATORS[0]:

@@ -37,6 +37,16 @@ def opened(path: Path | str) -> Iterator[Any]:
         yield file
 
 
+def main_series(file: Any) -> Any:
+    """The first that is not a thumbnail."""
+    return next((s for s in file.series if not s.keyframe.is_reduced), file.series[0])
+
+
+def _photometric(page: Any) -> str:
+    """With no such tag, tifffile has a plain 0, and reads the values as they are."""
+    return getattr(page.photometric, "name", "MINISBLACK")
+
+
 def axes_of(series: Any) -> dict[str, int]:
     """The length of each axis: Y and X, C or S for channels, and others for a stack."""
     axes, shape = series.axes, series.shape
@@ -53,7 +63,7 @@ def _upright(values: np.ndarray, page: Any) -> np.ndarray:
 
 def _needs_converting(page: Any) -> bool:
     """Palettes, inks and the like, which Pillow turns into what is shown."""
-    plain = page.photometric.name in ("MINISBLACK", "RGB") and page.bitspersample == 8
+    plain = _photometric(page) in ("MINISBLACK", "RGB") and page.bitspersample == 8
     premultiplied = any(kind == 1 for kind in page.extrasamples)
     return page.dtype in (np.uint8, np.bool_) and (premultiplied or not plain)
 
@@ -61,9 +71,9 @@ def _needs_converting(page: Any) -> bool:
 def read_tiff(path: Path | str) -> Tiff | None:
     """Every channel of the first image, or None if its colours are for Pillow to convert."""
     with opened(path) as file:
-        series = file.series[0]
+        series = main_series(file)
         page, axes = series.keyframe, axes_of(series)
-        if _needs_converting(page):
+        if _needs_converting(page) and axes.get("C", 1) == 1:  # ImageJ colours channels for show
             return None
         channels = axes.get("C", 1) * axes.get("S", 1)
         if channels > MOST_CHANNELS or page.dtype is None or page.dtype.kind == "c":
@@ -80,11 +90,17 @@ def read_tiff(path: Path | str) -> Tiff | None:
         first = tuple(slice(None) if name in "CS" else 0 for name in names if name not in "YX")
         values = values[:, :, *first].reshape(*values.shape[:2], channels)
         values = _upright(values.astype(values.dtype.newbyteorder("="), copy=False), page)
+        if _photometric(page) == "MINISWHITE":
+            top = 2**page.bitspersample - 1 if values.dtype.kind == "u" else 0
+            values = top - values
         alpha = bool(page.extrasamples) and page.extrasamples[-1] != 0 and channels in (2, 4)
-        padded = page.photometric.name == "RGB" and channels == 4 and values.dtype == np.uint8
+        if alpha and (file.is_shaped or values.dtype != np.uint8):
+            # tifffile calls any fourth channel alpha, and there are few levels in a true one.
+            alpha = len(np.unique(values[..., -1])) <= 2
+        padded = _photometric(page) == "RGB" and channels == 4 and values.dtype == np.uint8
         alpha = alpha or (padded and bool((values[..., 3] == 255).all()))
         no_data = page.tags.valueof("GDAL_NODATA")
-        pages = images + len(file.series) - 1
+        pages = images + sum(not s.keyframe.is_reduced for s in file.series if s is not series)
         return Tiff(values, pages, alpha, float(no_data) if no_data else None)
 
 
@@ -95,5 +111,5 @@ def read_layers(path: Path | str) -> Iterator[np.ndarray]:
             if not page.is_reduced:
                 values = np.moveaxis(page.asarray(squeeze=False)[:, 0], 0, -1)
                 values = _upright(values.reshape(*values.shape[:2], -1), page)
-                coloured = page.photometric.name in ("RGB", "YCBCR")
+                coloured = _photometric(page) in ("RGB", "YCBCR")
                 yield from [values] if coloured else np.moveaxis(values, 2, 0)

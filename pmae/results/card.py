@@ -67,7 +67,7 @@ with torch.no_grad():
     output = model(transform(image)[None])
 ```
 
-The transform resizes the shorter side, keeps the central square and normalises.{note}
+The transform {frame}, and normalises.{note}
 With `features_only=True`, give `out_indices` too, such as `[-1]`: a small model has few layers.
 """
 WHOLE = """
@@ -164,7 +164,10 @@ def card(
         values = {"train": used(trained, "train"), "dataset": _literal(trained["data"]["name"])}
         about = OURS.format(**record["config"] | values, size=view.size, output=output)
     if timm:
-        use += TIMM.format(mode=_mode(view.channels), note=_input_note(view))
+        frame = (
+            "keeps the central square" if view.crop else "squeezes the whole image into a square"
+        )
+        use += TIMM.format(frame=frame, mode=_mode(view.channels), note=_input_note(view))
     if whole:
         plain = whole["dtype"] == "uint8" and whole["channels"] in (1, 3)
         use += WHOLE.format(**whole, convert=f'.convert("{_mode(whole["channels"])}")' * plain)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -65,6 +66,21 @@ def _renamed(theirs: dict[str, Tensor]) -> dict[str, Tensor]:
     return weights
 
 
+def _preprocessing(folder: Path, model: dict[str, Any], images: dict[str, Any]) -> Preprocessing:
+    """That of its image processor, for pixels from 0 to 1."""
+    channels, scale = model["num_channels"], list[list[float]]()
+    factor = images.get("rescale_factor", 1 / 255) if images.get("do_rescale", True) else 1
+    for name, neutral in (("image_mean", 0), ("image_std", 1)):
+        values = np.ravel(images[name] if images.get("do_normalize", True) else neutral)
+        if len(values) != channels and len(set(values)) > 1:
+            raise PmaeError(
+                f"{folder}: its {name} has {len(values)} values for {channels} channels."
+            )
+        scale.append((np.resize(values, channels) / (255 * factor)).round(9).tolist())
+    crop = bool(images.get("do_center_crop"))
+    return Preprocessing(model["image_size"], channels, scale[0], scale[1], crop=crop)
+
+
 class Imported(Run):
     """A `ViTMAEForPreTraining` folder, read as if it were a run's checkpoint.
 
@@ -75,6 +91,14 @@ class Imported(Run):
         theirs, images = (json.loads((self.folder / name).read_bytes()) for name in FILES[:2])
         if (theirs.get("model_type"), theirs.get("hidden_act")) != ("vit_mae", "gelu"):
             raise PmaeError(f"{self.folder} holds no MAE like facebook/vit-mae-base. Give one.")
+        for prefix in ("", "decoder_"):
+            if theirs[f"{prefix}intermediate_size"] != 4 * theirs[f"{prefix}hidden_size"]:
+                raise PmaeError(
+                    f"{self.folder}: pmae needs {prefix}intermediate_size to be 4 times "
+                    f"{prefix}hidden_size. Give another model."
+                )
+        if not theirs.get("qkv_bias", True):
+            raise PmaeError(f"{self.folder}: pmae needs qkv_bias to be true. Give another model.")
         settings = {ours: theirs[name] for ours, name in SETTINGS.items()}
         config = Config(preset="paper", masking="patch", **settings)
         content = (self.folder / FILES[2]).read_bytes()
@@ -82,8 +106,7 @@ class Imported(Run):
         positions = weights.pop("decoder.decoder_pos_embed")
         if not positions.allclose(sincos_positions(config.grid, config.decoder_width), atol=1e-3):
             raise PmaeError(f"{self.folder} has other position codes than MAE's. Give another.")
-        scale = images["image_mean"], images["image_std"]
-        preprocessing = Preprocessing(theirs["image_size"], theirs["num_channels"], *scale)
+        preprocessing = _preprocessing(self.folder, theirs, images)
         header: dict[str, Any] = {
             "keys": {"training": hashlib.sha256(content).hexdigest()[:16]},
             "step": 0,

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from pmae.checkpoint import read_tensors, write_tensors
 from pmae.data import ImageSet
+from pmae.data.describing import copied_rows
 from pmae.files import as_text_cell
-from pmae.outputs import check, writing
+from pmae.outputs import CLASSIFIER, COPIES, check, writing
 from pmae.scoring.classifier import Classifiers, Familiar, Head
 from pmae.scoring.scores import Scored
 
@@ -20,13 +21,15 @@ FORMAT_VERSION = 1
 COLUMNS = ("path", "split", "label", "prediction", "confidence")
 
 
-def write_classifiers(path: Path, classifiers: Classifiers) -> None:
+def write_classifiers(path: Path, classifiers: Classifiers, about: dict[str, Any]) -> None:
     parts: dict[str, Any] = classifiers.heads | {"familiar": classifiers.familiar}
     tensors = {
         f"{name}/{k}": v.clone() for name, part in parts.items() for k, v in vars(part).items()
     }
     check(path, "tensors")
-    write_tensors(path, tensors, {"format_version": FORMAT_VERSION, "about": classifiers.about})
+    write_tensors(
+        path, tensors, {"format_version": FORMAT_VERSION, "about": classifiers.about | about}
+    )
 
 
 def read_classifiers(path: Path) -> Classifiers:
@@ -70,8 +73,20 @@ def as_csv(rows: Iterable[Iterable[Any]]) -> bytes:
     return text.getvalue().encode(errors="backslashreplace")
 
 
-def write_scored(scored: Scored, data: ImageSet, run: Path, classifier: Path, table: Path) -> None:
-    """The classifiers, and the table of the held-out images, if anything was probed."""
+def write_scored(
+    scored: Scored, data: ImageSet, run: Path, stem: str, about: dict[str, Any]
+) -> None:
+    """The list of copies, the classifiers, and the table of the held-out images.
+
+    `stem` is an evaluation's place in the run, or empty. `about` is added to the classifiers' own.
+    """
+
+    def put(name: str, content: bytes, kind: str) -> None:
+        with writing(run, [name], kind) as (scratch,):
+            scratch.write_bytes(content)
+
+    if copies := copies_table(data):
+        put(f"{stem}.{COPIES}".lstrip("."), copies, "a list of copies")
     if not scored.classifiers or data.labels is None:
         return
     lines: list[Sequence[Any]] = [COLUMNS]
@@ -79,6 +94,19 @@ def write_scored(scored: Scored, data: ImageSet, run: Path, classifier: Path, ta
         truth = label_names(data.labels[rows], data.classes)
         found = zip(rows, truth, *answers(predicted, data.classes, data.multilabel), strict=True)
         lines += [(data.name_of(row), split, *rest) for row, *rest in sorted(found)]
-    with writing(run, [table.relative_to(run).as_posix()], "held-out predictions") as (scratch,):
-        scratch.write_bytes(as_csv(lines))
-    write_classifiers(classifier, scored.classifiers)
+    put(f"{stem or 'predictions'}.csv", as_csv(lines), "held-out predictions")
+    write_classifiers(run / f"{stem}.{CLASSIFIER}".lstrip("."), scored.classifiers, about)
+
+
+def copies_table(data: ImageSet) -> bytes | None:
+    """Every image that has a copy. The copies of a picture have one number."""
+    if not len(rows := copied_rows(data)):
+        return None
+    pictures = np.unique(data.copies[rows], return_inverse=True)[1] + 1
+    splits = {row: split for split, members in data.splits.items() for row in members.tolist()}
+    labels = (
+        [""] * len(rows) if data.labels is None else label_names(data.labels[rows], data.classes)
+    )
+    lines = zip(pictures.tolist(), rows.tolist(), labels, strict=True)
+    body = [(n, data.name_of(row), splits.get(row, ""), label) for n, row, label in lines]
+    return as_csv([("picture", "path", "split", "label"), *body])

@@ -18,7 +18,7 @@ from pmae.objectives.edges import EdgeMap
 from pmae.results.classifiers import Chosen
 from pmae.results.run import Run
 from pmae.scoring.classifier import Head
-from pmae.scoring.public import Public
+from pmae.scoring.public import Public, seen
 
 
 def program_bytes(
@@ -36,13 +36,13 @@ def program_bytes(
     return buffer.getvalue()
 
 
-def _resized(images: Tensor, side: int, deep: bool) -> Tensor:
+def _resized(images: Tensor, side: int, crop: bool, deep: bool) -> Tensor:
     """`resize.fit` for images [N, C, H, W], in operators that take any H and W."""
     places = [torch.arange(n, dtype=torch.float64) + 0.5 for n in images.shape[:1:-1]]
     lengths = [axis[-1] + 0.5 for axis in places]
     low, high = images.amin((1, 2, 3), keepdim=True), images.amax((1, 2, 3), keepdim=True)
     for axis, length in zip(places, lengths, strict=True):  # across, and then down
-        scaled = (side * length / torch.minimum(*lengths)).floor()
+        scaled = (side * length / (torch.minimum(*lengths) if crop else length)).floor()
         step = length / scaled
         centres = (((scaled - side) / 2).round() + torch.arange(side) + 0.5) * step
         weights = bicubic_weights((axis - centres[:, None]).abs() / step.clamp(min=1))
@@ -57,12 +57,15 @@ class _Vectors(nn.Module):
     def __init__(self, encoder: Encoder | Public, pooling: str, own: Preprocessing) -> None:
         super().__init__()
         self.view = encoder.view if isinstance(encoder, Public) else own
-        self.encoder, self.pooling, self.levels = encoder.cpu(), pooling, own.levels
+        self.encoder, self.pooling, self.crop = encoder.cpu(), pooling, own.crop
+        self.levels = own.levels and (self.view.levels or seen(own.levels))
         self.normalise, self.edges = Normaliser(self.view), EdgeMap(self.view.channels)
 
     def forward(self, images: Tensor) -> Tensor:
         low, high = self.levels or (0, 255)
-        images = (_resized(images, self.view.size, bool(self.levels)) - low) / (high - low or 1)
+        images = (_resized(images, self.view.size, self.crop, bool(self.levels)) - low) / (
+            high - low or 1
+        )
         if images.shape[1] > self.view.channels:
             images = images[:, :3]
         if images.shape[1] > self.view.channels:

@@ -1,6 +1,8 @@
 """`RUN/report.html`: one page that needs no other file and no network."""
 
 import base64
+import os
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +14,10 @@ from matplotlib.figure import Figure
 from pmae.data import ImageSet
 from pmae.data.describing import describe
 from pmae.data.preprocessing import Subset
-from pmae.outputs import writing
+from pmae.outputs import COPIES, writing
 from pmae.results import examples, plots, summary
 from pmae.results.pictures import read_pictures
-from pmae.results.plots.images import reconstruction_caption
+from pmae.results.plots.images import map_points, reconstruction_caption
 from pmae.results.plots.records import label_curve
 from pmae.results.plots.style import PANEL_WIDTH
 from pmae.results.records import read_record
@@ -33,6 +35,8 @@ class Section(NamedTuple):
     figure: Figure | None = None
     cards: tuple[examples.Card, ...] = ()
     table: list[list[str]] | None = None
+    link: str = ""  # a file with all of what the section shows some of
+    places: tuple[tuple[int, int], ...] = ()  # each card's column and row, on a map
 
     @property
     def source(self) -> str:
@@ -48,12 +52,15 @@ def _score_sections(record: summary.Record, data: ImageSet, predictions: Path) -
     if rows := summary.class_table(record):
         text = "The share of its images that the linear probe finds, beside the best baseline."
         sections.append(Section("Each class", text, table=rows))
-    if cards := examples.mistakes(data, predictions, split):
+    cards, count = examples.mistakes(data, predictions, split)
+    if cards:
         text = (
-            f"The {split} images on which the probe was surest and wrong. Check their labels. "
-            f"Every held-out image is in {predictions.name}."
+            f"The probe was wrong on {count:,} of the {record['reported']['images']:,} {split} "
+            f"images. It was surest of these {len(cards)}, so check their labels."
         )
-        sections.append(Section("The most confident mistakes", text, cards=cards))
+        sections.append(
+            Section("The most confident mistakes", text, cards=cards, link="predictions")
+        )
     if record["confusion"] is None:
         rows = [["Label", "AUC, %"]]
         aucs = zip(data.classes, record["scores"]["linear"]["auc_by_label"][split], strict=True)
@@ -75,24 +82,28 @@ def _data_sections(data: ImageSet, features: torch.Tensor) -> list[Section]:
     rows, sections = data.splits["train"][: len(features)], []
     mapped = min(len(rows), MAPPED_IMAGES)
     if cards := examples.copies(data):
-        text = "Held-out images with exactly the pixels of one in train. Remove one of each pair."
-        sections.append(Section("Copies across splits", text, cards=cards))
-    return [
-        *sections,
-        Section(
-            "Nearest neighbours",
-            f"Each row has an image, and those with the closest vectors among {len(rows):,} "
-            "training images. They should be alike in ways that matter to you, and not only in "
-            "lighting or background.",
-            cards=examples.neighbours(data, rows, features),
-        ),
-        Section(
-            "Map of the embeddings",
-            f"{mapped:,} training images, placed so that similar vectors lie close together. The "
-            "encoder never saw a label. The distances between groups mean little.",
-            plots.embedding_map(data, rows[:mapped], features[:mapped], True),
-        ),
-    ]
+        text = (
+            "Some held-out images, each beside its copy in an earlier split. They are not scored."
+        )
+        sections.append(Section("Copies across splits", text, cards=cards, link="copies"))
+    text = (
+        f"Each row has a query, in a frame, and then the closest vectors among {len(rows):,} "
+        "training images. They should be alike in ways that matter to you, and not only in "
+        "lighting or background."
+    )
+    sections.append(
+        Section("Nearest neighbours", text, cards=examples.neighbours(data, rows, features))
+    )
+    rows, features, title = rows[:mapped], features[:mapped], "Map of the embeddings"
+    text = (
+        f"{mapped:,} training images, placed so that similar vectors lie close together. The "
+        "distances between groups mean little."
+    )
+    if data.labels is not None and not data.multilabel:
+        return [*sections, Section(title, text, plots.embedding_map(data, rows, features, True))]
+    cards, places = examples.mosaic(data, rows, map_points(features)[0])
+    text += " Each tile shows one image of its part of the map. Point at it for its name."
+    return [*sections, Section(title, text, cards=cards, places=places)]
 
 
 def _method_sections(run: Run) -> list[Section]:
@@ -118,10 +129,11 @@ def write_report(
     device: torch.device,
     evaluation: Path | None = None,
     vectors: torch.Tensor | None = None,
+    pages: Sequence[Path] = (),
 ) -> None:
-    """Draw the report of the finished `run` on `data`, or beside the record of an `evaluation`."""
+    """Draw the report of the finished `run` on `data`, or that of an `evaluation` at `pages`."""
     record = read_record(evaluation) if evaluation else run.result
-    path = evaluation.with_suffix(".html") if evaluation else run.report_path
+    copies = evaluation.with_suffix(f".{COPIES}") if evaluation else run.folder / COPIES
     predictions = evaluation.with_suffix(".csv") if evaluation else run.predictions_path
     used = data.limited(record["config"]["limit"])
     sections = _score_sections(record, used, predictions) if record["scores"] else []
@@ -130,12 +142,13 @@ def write_report(
         vectors = extract_features(run.encoder(), sample)[summary.token_pooling(record)]
     sections += _data_sections(used, vectors)
     template = files("pmae.results").joinpath("report.html").read_text("utf-8")
-    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
-        record=record,
-        summary=summary,
-        notes=describe(data),
-        sections=sections,
-        method=[] if run.probed else _method_sections(run),
-    )
-    with writing(run.folder, [path.relative_to(run.folder).as_posix()], "report") as (scratch,):
-        scratch.write_bytes(page.encode(errors="replace"))
+    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined)
+    parts = {"record": record, "summary": summary, "notes": describe(data), "sections": sections}
+    parts["method"] = [] if run.probed else _method_sections(run)
+    for path in pages or [run.report_path]:
+        linked = {"predictions": predictions, "copies": copies}
+        links = {
+            n: Path(os.path.relpath(file, path.parent)).as_posix() for n, file in linked.items()
+        }
+        with writing(run.folder, [path.relative_to(run.folder).as_posix()], "report") as (scratch,):
+            scratch.write_bytes(page.render(**parts, links=links).encode(errors="replace"))

@@ -3,9 +3,11 @@
 import copy
 import dataclasses
 import os
+import re
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,38 +24,50 @@ from pmae.errors import PmaeError
 from pmae.files import SCRATCH
 from pmae.maskings import MASKINGS
 from pmae.model import Encoder, untrained_encoder
-from pmae.outputs import CLASSIFIER, LEDGER, remove, state
+from pmae.outputs import CLASSIFIER, COPIES, LEDGER, remove, state
 from pmae.results.records import Record, read_record
-from pmae.results.source import find_source, source_of
+from pmae.results.source import find_source, labels_now, source_of
 from pmae.results.stale import FAULT, MARK, pretraining_is_stale
 from pmae.results.summary import summary
 from pmae.scoring.public import Public, build_timm
-from pmae.settings import rules
+from pmae.settings import parse_flag, rules
 
 PathLike = str | os.PathLike[str]
 FORMAT_VERSION = 1  # of a snapshot: the encoder on the way, for drawing accuracy against training
 PROGRESS = (1 / 8, 1 / 4, 1 / 2, 3 / 4)
 LOCK = ".lock"
-# What may be added to a run, and of which kind. A model's config comes last, as it shows the rest.
-ADDED = {
-    "tensorboard/events.out.tfevents.*": "events",
-    "evaluations/*.json": "record",
-    "evaluations/*.html": "report",
-    "evaluations/*.csv": "held-out predictions",
-    "evaluations/*.safetensors": "tensors",
-    f"finetune/*/{CLASSIFIER}": "tensors",
-    "finetune/*/result-*.json": "record",
-    "finetune/*/checkpoint.safetensors": "tensors",
-    "finetune/*/README.md": "model",
-    "finetune/*/model.safetensors": "model",
-    "finetune/*/config.json": "model",
-}
+# The files of an evaluation by the ends of their names, and of a fine-tuning, and their kinds.
+OF_EVALUATION = {".json": "record", ".html": "report", ".csv": "held-out predictions"}
+OF_EVALUATION |= {f".{COPIES}": "a list of copies", f".{CLASSIFIER}": "tensors"}
+OF_FINETUNING = {CLASSIFIER: "tensors", "checkpoint.safetensors": "tensors"}
+# A model's config comes last, as it shows the rest.
+OF_FINETUNING |= dict.fromkeys(("README.md", "model.safetensors", "config.json"), "model")
+KEY = "[0-9a-f]{16}"
+
+
+def file_stem(name: str, key: str) -> str:
+    """A data set's name, made safe for any file system, and a key."""
+    return re.sub(r"[^\w.-]+", "_", name)[:60] + f"-{key}"
+
+
+def _named_by(record: Path, key: str) -> str:
+    """The name that pmae gives to what has this record. A user's copy has another."""
+    with suppress(PmaeError, KeyError, OSError):
+        content = read_record(record)
+        return file_stem(content["data"]["name"], content["keys"][key])
+    return ""
+
+
+def results_in(finetuning: Path) -> list[Path]:
+    found = sorted(finetuning.glob("result-*.json"))
+    return [path for path in found if re.fullmatch(f"result-{KEY}", path.stem)]
 
 
 @contextmanager
 def exclusive(lock_path: Path, place: Path) -> Iterator[None]:
     """Keep other processes out of `place`. The system frees the lock if this one dies."""
-    if lock_path.is_file() and lock_path.stat().st_size:  # locking would empty it
+    # Locking would empty the file. Where there is no flock, filelock writes its process's id there.
+    if lock_path.is_file() and not re.fullmatch(rb"|\d+\n\S+\n(\S+\n)?", lock_path.read_bytes()):
         raise PmaeError(f"{lock_path} is not pmae's. Move it, or choose another place.")
     lock = FileLock(lock_path, timeout=0)
     try:
@@ -111,6 +125,7 @@ class Run:
 
     def places(self) -> list[tuple[Path, str]]:
         """Each file that a run writes, and its kind: the result first and the checkpoint last."""
+        snapshots = self.snapshots_folder.glob("step-*.safetensors")
         return [
             (self.result_path, "record"),
             (self.report_path, "report"),
@@ -119,15 +134,33 @@ class Run:
             (self.predictions_path, "held-out predictions"),
             (self.classifier_path, "tensors"),
             (self.program_path, "a program"),
-            *((path, "tensors") for path in self.snapshots_folder.glob("step-*.safetensors")),
+            (self.folder / COPIES, "a list of copies"),
+            *((path, "tensors") for path in snapshots if re.fullmatch(r"step-\d+", path.stem)),
             (self.checkpoint_path, "tensors"),
+        ]
+
+    def evaluations(self) -> list[Path]:
+        """Their records."""
+        found = sorted(self.evaluations_folder.glob("*.json"))
+        return [path for path in found if path.stem == _named_by(path, "evaluation")]
+
+    def finetunings(self) -> list[Path]:
+        """Their folders."""
+        return [
+            folder
+            for folder in sorted(self.finetune_folder.glob("*"))
+            if (name := re.fullmatch(rf"(.*-{KEY})(-(bf16|fp16|fp32))?", folder.name))
+            and all(name[1] == _named_by(r, "finetune") for r in results_in(folder))
         ]
 
     def _written(self) -> list[tuple[Path, str]]:
         result, *others = self.places()
-        added = [
-            (path, kind) for pattern, kind in ADDED.items() for path in self.folder.glob(pattern)
-        ]
+        added = [(path, "events") for path in self.tensorboard_folder.glob("events.out.tfevents.*")]
+        for record in self.evaluations():
+            added += [(record.with_suffix(end), kind) for end, kind in OF_EVALUATION.items()]
+        for folder in self.finetunings():
+            added += [(path, "record") for path in results_in(folder)]
+            added += [(folder / name, kind) for name, kind in OF_FINETUNING.items()]
         return [
             (path, kind)
             for path, kind in [result, *added, *others]
@@ -138,10 +171,25 @@ class Run:
         """The files that pmae has written here. The result comes first and the checkpoint last."""
         return [path for path, _ in self._written()]
 
+    @contextmanager
+    def in_use(self, name: str) -> Iterator[None]:
+        """Keep this run from being replaced, and others from doing the work `name` on it."""
+        with exclusive(self.folder / f".{name}{LOCK}", self.folder):
+            try:
+                now = Run(self)
+                if not now.finished or now.checkpoint.header != self.checkpoint.header:
+                    raise PmaeError(f"{self.folder} was replaced meanwhile. Run this again.")
+                yield
+            finally:
+                with suppress(OSError):
+                    (self.folder / f".{name}{LOCK}").unlink()
+
     def clear(self) -> None:
-        """Delete what pmae wrote, and the folders that this empties."""
-        written = self._written()
-        remove(written)
+        """Delete what pmae wrote, and the folders that this empties, unless the run is in use."""
+        with ExitStack() as held:
+            for lock in self.folder.glob(f".*{LOCK}"):
+                held.enter_context(exclusive(lock, self.folder))
+            remove(written := self._written())
         below = {p for path, _ in written for p in path.parents if self.folder in p.parents}
         for folder in sorted(below, reverse=True):
             with suppress(OSError):
@@ -252,6 +300,8 @@ class Run:
         allowed = names_of_role("data", "evaluation", "runtime")
         if fixed := [name for name in settings if name in names_of_role("training")]:
             raise PmaeError(f"{fixed[0]} was fixed by training. Valid here: {', '.join(allowed)}.")
+        if parse_flag("centre_crop", settings.get("centre_crop") or 0) > self.preprocessing.crop:
+            raise PmaeError(f"centre_crop was fixed by training: {self.folder} sees whole images.")
         for name in settings.keys() & set(OF_OUR_ENCODER):
             self.require_own_encoder(name)
         header = self.checkpoint.header
@@ -268,6 +318,15 @@ class Run:
         return self.usable_config.replace(
             **source | {"device": "auto", "score_test": True} | settings
         )
+
+    def stamp(self, config: Config, data: ImageSet) -> dict[str, Any]:
+        """What a classifier says of its making, so that `predict` can tell today's labels."""
+        header = Run(self).checkpoint.header
+        own = find_source(header, self.folder, None, lambda _: True)["dataset"]
+        same = source_of(config)["dataset"] == own or data.images_fingerprint == header.get(
+            "images"
+        )
+        return {"own": same, "time": time.time(), "labels": labels_now(config, data)}
 
     def load(self, config: Config) -> ImageSet:
         """`config`'s data, brought to this run's size, channels and levels."""

@@ -1,12 +1,17 @@
-"""Where a run's data is: as it was stored, or after the project was moved or linked."""
+"""Where a run's data is: as it was stored, or after the project was moved or linked.
 
+Also whether its labels have changed since a classifier was fitted to them.
+"""
+
+import hashlib
 import os
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pmae.config import Config, names_of_role
-from pmae.data import locate
+from pmae.data import ImageSet, locate
 from pmae.files import absolute
 
 PATHS = ("dataset", "labels", "masks")
@@ -53,3 +58,25 @@ def find_source(
         return stored | {"dataset": new}
     carried = _carried(stored, old, Path(new), paths)
     return carried if is_own(carried) else other
+
+
+def _table_hash(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16]
+
+
+def labels_now(config: Config, data: ImageSet) -> dict[str, Any]:
+    """By their paths: the hash of the label table, or else how many files each folder has."""
+    if config.labels:
+        return {str(absolute(config.labels)): _table_hash(str(absolute(config.labels)))}
+    folders = Counter(path.rpartition("/")[0] for path in data.paths or ())
+    return {f"{data.root}/{name}": count for name, count in folders.items() if name}
+
+
+def changed_labels(earlier: dict[str, Any]) -> str | None:
+    """The table that was edited since, or a class's folder that has lost files to another."""
+    counts = {path: len(os.listdir(path)) for path in earlier if os.path.isdir(path)}
+    for path, then in earlier.items():
+        if isinstance(then, str) and os.path.isfile(path) and _table_hash(path) != then:
+            return path
+    fewer = [path for path in counts if counts[path] < earlier[path]]
+    return fewer[0] if fewer and any(counts[path] > earlier[path] for path in counts) else None

@@ -176,10 +176,21 @@ def warnings(record: Record) -> list[str]:
         )
     for split in ("test", "val"):
         if count := checks[f"{split}_in_train"]:
+            effect = "are not scored" if checks.get("copies_left_out") else "flatter its scores"
             found.append(
-                f"{count:,} of the {used(record, split):,} {split} images also occur in train, "
-                f"which flatters the {split} scores."
+                f"{count:,} of the {used(record, split):,} {split} images are copies of one in an "
+                f"earlier split, and {effect}."
             )
+    if (
+        record["scores"]
+        and record["reported"]["split"] == "val"
+        and record["scores"]["linear"]["test"]
+    ):
+        found.append(
+            "The test images were cut from your train split and may share its patients or scenes, "
+            "so the scores here are on your own val. That also chose the probes' settings: for a "
+            "stricter score, add a test split."
+        )
     for title, count in checks.get("test_groups_in_train", {}).items():
         if count:
             found.append(

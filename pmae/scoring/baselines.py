@@ -23,17 +23,16 @@ from pmae.model import encoder_arguments, untrained_encoder
 from pmae.objectives.edges import EdgeLoss
 from pmae.scoring.features import Samples, edge_features, with_labels
 from pmae.scoring.linear import Fitted, fit_linear, fit_poolings
+from pmae.scoring.probes import majority
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def _majority(samples: Samples) -> Fitted:
     splits = with_labels(
         {s: y.new_zeros(len(y), 1).float() for s, (_, y) in samples.items()}, samples
     )
-    return Fitted.of(
-        solvers.majority(splits["train"], len(samples["train"][0].data.classes)), splits
-    )
+    return Fitted.of(majority(splits["train"], len(samples["train"][0].data.classes)), splits)
 
 
 def pixel_extractor(config: Config, samples: Samples) -> Callable[[Subset], Tensor]:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from pmae import solvers
 from pmae.config import POOLINGS
 from pmae.data import ImageSet
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.model import Encoder, pool, use_fused_attention
 from pmae.objectives.edges import CELLS, EdgeMap
 from pmae.products import FastLinearLayers
+from pmae.scoring.probes import placed
 from pmae.scoring.public import OUTPUT, Public
 from pmae.solvers import Labelled
 
@@ -80,11 +80,10 @@ def joined(*parts: Splits) -> Splits:
 def labelled_samples(
     data: ImageSet, preprocessing: Preprocessing, device: torch.device, score_test: bool
 ) -> Samples:
-    """The labelled images of each split that is to be used, and their labels."""
+    """Each split that is to be used, and its labels. The last is the reported one."""
     assert data.labels is not None
-    splits = {split: data.labelled(split) for split in ("train", "val")}
-    if score_test:
-        splits["test"] = data.labelled("test")
+    order = ("train", "test", "val") if data.test_depends_on_train else ("train", "val", "test")
+    splits = {split: data.scored(split) for split in order if score_test or split != "test"}
     return {
         split: (
             Subset(data, rows, preprocessing, device),
@@ -97,7 +96,7 @@ def labelled_samples(
 
 def with_labels(features: dict[str, Tensor], samples: Samples) -> Splits:
     splits = {split: Labelled(features[split], labels) for split, (_, labels) in samples.items()}
-    return solvers.placed(splits, len(samples["train"][0].data.classes))
+    return placed(splits, len(samples["train"][0].data.classes))
 
 
 def encode_splits(

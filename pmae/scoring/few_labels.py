@@ -11,10 +11,11 @@ from pmae import solvers
 from pmae.console import counted
 from pmae.data.groups import folds
 from pmae.scoring.features import Splits
-from pmae.scoring.verdict import scorer
+from pmae.scoring.probes import majority
+from pmae.scoring.verdict import FOLDS, scorer
 from pmae.solvers import Labelled
 
-FOLDS, REPEATS = 5, 3
+REPEATS = 3
 LABELS_A_CLASS = (2, 5, 10, 20, 50)
 DRAWS = 5
 STRENGTH = 1.0  # with few labels, none is left to choose it on
@@ -40,7 +41,7 @@ def cross_validated(
             if strength:
                 probe = _fitted(every, train, classes, strength)
             else:
-                probe = solvers.majority(splits["train"], classes)
+                probe = majority(splits["train"], classes)
             found[repeat, held] = probe.predict(every.features[held])
     return None if found.isnan().any() else found
 

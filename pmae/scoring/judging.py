@@ -18,7 +18,7 @@ FEWEST_HELD_OUT = 100
 def needs_folds(samples: Samples) -> bool:
     """A user's own splits are never mixed: they may keep patients apart."""
     *_, (last, _) = samples.values()
-    return len(last) < FEWEST_HELD_OUT and [*samples][-1] in last.data.cut
+    return len(last) < FEWEST_HELD_OUT and {*samples} <= {"train", *last.data.cut}
 
 
 def _sensitivity(predicted: Tensor, labels: np.ndarray) -> list[float | None]:
@@ -31,9 +31,10 @@ def judge(ours: Fitted, others: Mapping[str, Fitted], samples: Samples) -> dict[
     """The `verdict` entry of a record."""
     data, split = samples["train"][0].data, [*samples][-1]
     assert data.labels is not None
-    metric, units = judging_metric(data), data.digests if data.groups is None else data.groups
+    metric, units = judging_metric(data), data.copies if data.groups is None else data.groups
     against = max(others, key=lambda name: value_of(others[name].entry, metric, "val") or 0)
-    pair = ours.predicted[split][None], others[against].predicted[split][None]
+    own = ours.predicted[split][None]
+    theirs = {name: fitted.predicted[split][None] for name, fitted in others.items()}
     rows, method = samples[split][0].rows, split
     if needs_folds(samples):
         every = np.concatenate([sample.rows for sample, _ in samples.values()])
@@ -43,15 +44,23 @@ def judge(ours: Fitted, others: Mapping[str, Fitted], samples: Samples) -> dict[
             assert fitted.splits
             return cross_validated(fitted.splits, groups, len(data.classes), fitted.entry.get("C"))
 
-        if (own := on_folds(ours)) is not None:
+        if (found := on_folds(ours)) is not None:
             theirs = {name: torch.as_tensor(on_folds(fitted)) for name, fitted in others.items()}
             weights = np.ones(len(every))
             against = max(theirs, key=lambda name: scorer(metric, theirs[name], labels)(weights))
-            pair, rows = (own, theirs[against]), every
+            own, rows = found, every
             method = f"{REPEATS} × {FOLDS}-fold cross-validation"
-    found = paired_verdict(metric, *pair, data.labels[rows], units[rows])
+    truth = data.labels[rows], units[rows]
+    verdicts = {name: paired_verdict(metric, own, one, *truth) for name, one in theirs.items()}
+    if verdicts[against]["outcome"] == "better":  # which it must then be than every one
+        highest = max(verdicts, key=lambda name: verdicts[name]["theirs"])
+        closest = min(verdicts, key=lambda name: verdicts[name]["interval"][0])
+        against = highest if verdicts[closest]["outcome"] == "better" else closest
+    verdict, pair = verdicts[against], (own, theirs[against])
     if not data.multilabel:
-        found["class_sizes"] = np.bincount(data.labels[rows], minlength=len(data.classes)).tolist()
-        found["sensitivity"] = _sensitivity(pair[0], data.labels[rows])
-        found["their_sensitivity"] = _sensitivity(pair[1], data.labels[rows])
-    return {"against": against, "on": method, **found}
+        verdict["class_sizes"] = np.bincount(
+            data.labels[rows], minlength=len(data.classes)
+        ).tolist()
+        verdict["sensitivity"] = _sensitivity(pair[0], data.labels[rows])
+        verdict["their_sensitivity"] = _sensitivity(pair[1], data.labels[rows])
+    return {"against": against, "on": method, **verdict}

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pmae.data import ImageSet
-from pmae.solvers import Labelled, Probe, aucs_by_column, headline, known_mean
+from pmae.solvers import aucs_by_column, headline, known_mean
 
 LEAST_SPREAD = 0.005
 LEAST_RANK = 3
@@ -56,17 +56,9 @@ def check_features(features: Tensor) -> dict[str, Any]:
 
 
 def check_overlap(data: ImageSet) -> dict[str, Any]:
-    """How many images of val and of test have the pixels of one in train, or its likely group."""
-
-    def shared(values: np.ndarray, split: str) -> int:
-        return int(np.isin(values[data.splits[split]], values[data.splits["train"]]).sum())
-
-    found: dict[str, Any] = {f"{s}_in_train": shared(data.digests, s) for s in ("val", "test")}
-    if data.likely_groups:
-        found["test_groups_in_train"] = {
-            t: shared(g, "test") for t, g in data.likely_groups.items()
-        }
-    return found
+    """How many images of val and of test were left out, as copies of one in an earlier split."""
+    found = {f"{split}_in_train": len(data.leaked(split)) for split in ("val", "test")}
+    return found | {"copies_left_out": True}
 
 
 def score_entry(predictions: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Any]:
@@ -77,10 +69,3 @@ def score_entry(predictions: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Any]
         for metric in measured["val"]
     }
     return entry.pop("headline") | entry
-
-
-def score(probe: Probe, splits: dict[str, Labelled]) -> dict[str, Any]:
-    """A record's entry for a fitted probe: its metrics on val and on test, and what it chose."""
-    held_out = {name: part for name, part in splits.items() if name != "train"}
-    pairs = {name: (probe.predict(part.features), part.labels) for name, part in held_out.items()}
-    return score_entry(pairs) | probe.chosen

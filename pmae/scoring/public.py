@@ -18,9 +18,10 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from pmae.checkpoint import cached_tensors, checksum
 from pmae.console import counted
 from pmae.data import ImageSet
-from pmae.data.pixels import read_original
+from pmae.data.decoding import Levels
+from pmae.data.pixels import WHITE, read_original, spans_16_bits
 from pmae.data.preprocessing import Normaliser, Preprocessing, to_unit
-from pmae.data.resize import fit, fit_planes, with_channels
+from pmae.data.resize import Frame, fit, fit_planes, with_channels
 from pmae.errors import PmaeError
 from pmae.files import cache_folder, digest
 from pmae.products import FastLinearLayers
@@ -31,10 +32,15 @@ PIXELS_IN_A_BATCH = {"cpu": 8 * 224**2, "cuda": 128 * 224**2}
 OUTPUT = "output"  # the name of its one pooling
 
 
-def _original(data: ImageSet, row: int) -> Image.Image | np.ndarray:
+def seen(levels: Levels | None) -> Levels | None:
+    """A model that learned on 8 bits gets a 16-bit picture as that same picture in 8."""
+    return (0, WHITE) if spans_16_bits(levels) else levels
+
+
+def _original(data: ImageSet, row: int, levels: Levels | None = None) -> Image.Image | np.ndarray:
     """A picture, or values [H, W, C] from 0 to 255 on the scale of the whole set."""
     if data.root and data.paths:
-        return read_original(data.root / data.paths[row], data.levels, data.no_data)
+        return read_original(data.root / data.paths[row], levels or seen(data.levels), data.no_data)
     for part in data.originals or (data.images,):
         if row < len(part):
             return part[row]
@@ -78,11 +84,12 @@ class Public(nn.Module):
         return output if output.ndim == 2 else output.mean(dim=1 if output.ndim == 3 else (2, 3))
 
     def _pixels(self, data: ImageSet, row: int) -> np.ndarray:
-        image, view = _original(data, row), self.view
+        image, view = _original(data, row, self.view.levels), self.view
+        frame = Frame(view.size, data.cropped)
         if isinstance(image, Image.Image):
-            pixels = np.atleast_3d(np.asarray(fit(image, view.size)))
+            pixels = np.atleast_3d(np.asarray(fit(image, frame)))
         else:
-            pixels = fit_planes(image, view.size)
+            pixels = fit_planes(image, frame)
         pixels = pixels[..., :3] if view.channels in (1, 3) else pixels
         return with_channels(data.name, pixels[None], view.channels)[0]
 
@@ -113,7 +120,9 @@ class Public(nn.Module):
         """`embed`, which takes minutes on a CPU. Another module's code may change at any time."""
         if not self.recipe:
             return self.embed(data, rows, device)
-        key = digest([self.identity, data.digests[rows].tolist(), data.levels, data.no_data])
+        key = digest(
+            [self.identity, data.digests[rows].tolist(), data.levels, data.no_data, data.cropped]
+        )
         path = cache_folder() / "features" / f"{key}.safetensors"
         found = cached_tensors(path, VERSION, lambda: {"vectors": self.embed(data, rows, device)})
         return found["vectors"].to(device)
@@ -171,7 +180,10 @@ def _from_timm(name: str, size: int | None, stamp: object) -> Public:
     mean, std = (
         np.broadcast_to(settings[n][:channels], channels).tolist() for n in ("mean", "std")
     )
-    view = Preprocessing(size or own, channels, mean, std)
+    ours: Any = described.get("pmae", {})  # an export of deep images has their scale
+    view = Preprocessing(
+        size or own, channels, mean, std, ours.get("levels") and (*ours["levels"],)
+    )
     return Public(model, view, name, recipe).tried(f"Leave its size at {own} px.")
 
 

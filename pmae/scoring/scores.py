@@ -30,7 +30,8 @@ from pmae.scoring.features import (
 from pmae.scoring.few_labels import label_curve
 from pmae.scoring.judging import judge, needs_folds
 from pmae.scoring.linear import Fitted, better_pooling, fit_linear, fit_poolings, fit_public
-from pmae.scoring.metrics import check_features, check_overlap, confusion, score
+from pmae.scoring.metrics import check_features, check_overlap, confusion
+from pmae.scoring.probes import score
 from pmae.scoring.public import OUTPUT, Public, load_public
 from pmae.solvers import Labelled
 
@@ -47,6 +48,8 @@ def why_no_probes(data: ImageSet) -> str | None:
         return "the training images do not have two different labels"
     if not len(data.labelled("val")):
         return "no class has enough images to spare one for validation"
+    if not len(data.scored("val")):
+        return "every validation image is a copy of one in train"
     return None
 
 

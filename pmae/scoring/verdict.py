@@ -1,4 +1,4 @@
-"""Whether one classifier is better than another, by a paired bootstrap over images or groups."""
+"""Whether one classifier is better than another, by a paired permutation test."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,8 @@ from torch import Tensor
 from pmae.data import ImageSet
 from pmae.scoring import FEWEST_UNITS, IMBALANCE
 
-RESAMPLES = {"accuracy": 2000, "balanced_accuracy": 2000, "auc": 500}
+RESAMPLES = dict.fromkeys(("accuracy", "balanced_accuracy", "auc"), 4000)
+FOLDS = 5
 Score = Callable[[np.ndarray], float]  # of the images under these weights, in percent
 
 
@@ -55,36 +56,59 @@ def scorer(metric: str, probabilities: Tensor, labels: np.ndarray) -> Score:
     return accuracy
 
 
+def _terms(metric: str, predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """What each image adds to the score of `predicted` [N, classes], in points.
+
+    For the AUC that is its share of rightly ordered pairs (DeLong et al., 1988).
+    """
+    if metric != "auc":
+        strata = labels if metric == "balanced_accuracy" else np.zeros_like(labels)
+        sizes = np.bincount(strata)
+        return 100 * (predicted.argmax(axis=1) == labels) / sizes[strata] / np.count_nonzero(sizes)
+    terms, columns = np.zeros(len(labels)), 0
+    for scores, flags in zip(predicted.T, labels.T.astype(bool), strict=True):
+        if pairs := flags.sum() * (~flags).sum():
+            ranks, columns = scipy.stats.rankdata(scores), columns + 1
+            terms[flags] += (ranks[flags] - scipy.stats.rankdata(scores[flags])) / pairs
+            terms[~flags] -= (ranks[~flags] - scipy.stats.rankdata(scores[~flags])) / pairs
+    return 100 * terms / max(1, columns)
+
+
+def _margin(differences: np.ndarray, resamples: int) -> float:
+    """The lead that 5% of draws pass, if each unit's answers may change sides (Yeh, 2000)."""
+    differences, rng = differences[differences != 0], np.random.default_rng(0)
+    leads = [
+        (2.0 * rng.integers(2, size=(100, len(differences)), dtype=bool) - 1) @ differences
+        for _ in range(resamples // 100)
+    ]
+    return float(np.quantile(np.abs(leads), 0.95, method="higher"))
+
+
 def paired_verdict(
     metric: str, ours: Tensor, theirs: Tensor, labels: np.ndarray, groups: np.ndarray
 ) -> dict[str, Any]:
-    """The lead of `ours`, and its 95% interval when whole `groups` are drawn with replacement."""
-    first, second = (scorer(metric, each, labels) for each in (ours, theirs))
+    """The lead of `ours` and its 95% interval, with whole `groups` as the units.
+
+    Both are [repeats, N, classes]. Several repeats are those of a cross-validation.
+    """
+    first, second = (scorer(metric, one, labels)(np.ones(len(labels))) for one in (ours, theirs))
     units, members = np.unique(groups, return_inverse=True)
-
-    def lead(drawn: np.ndarray) -> float:
-        weights = np.bincount(drawn, minlength=len(units))[members]
-        return first(weights) - second(weights)
-
-    low, high = -100.0, 100.0
-    if len(units) >= FEWEST_UNITS:
-        low, high = scipy.stats.bootstrap(
-            (np.arange(len(units)),),
-            lead,
-            n_resamples=RESAMPLES[metric],
-            batch=50,
-            vectorized=False,
-            method="percentile",
-            rng=np.random.default_rng(0),
-        ).confidence_interval
-    every = np.ones(len(labels))
+    lead, margins = first - second, []
+    for mine, other in zip(ours.cpu().numpy(), theirs.cpu().numpy(), strict=True):
+        differences = _terms(metric, mine, labels) - _terms(metric, other, labels)
+        margins.append(_margin(np.bincount(members, differences), RESAMPLES[metric]))
+    # The folds share their training images, which Nadeau and Bengio (2003) correct for.
+    shared = 1 / len(ours) + FOLDS / (FOLDS - 1) if len(ours) > 1 else 1
+    # Where two classifiers never differ, three units in as many might: the rule of three.
+    margin = max(float(np.mean(margins)) * shared**0.5 + 1e-9, 300 / len(units))
+    low, high = (lead - margin, lead + margin) if len(units) >= FEWEST_UNITS else (-100.0, 100.0)
     return {
         "outcome": "better" if low > 0 else "worse" if high < 0 else "undecided",
-        "lead": first(every) - second(every),
-        "interval": [float(low), float(high)],
+        "lead": lead,
+        "interval": [max(low, -100.0), min(high, 100.0)],
         "metric": metric,
-        "ours": first(every),
-        "theirs": second(every),
+        "ours": first,
+        "theirs": second,
         "images": len(labels),
         "units": len(units),
     }

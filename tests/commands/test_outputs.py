@@ -197,7 +197,7 @@ def test_finetuning_starts_from_a_linear_probe(copy):
 
 def test_finetuning_with_several_labels_an_image(copy, tmp_path):
     content = {
-        k: np.eye(3, dtype=int)[v[:, 0]] if "labels" in k else v for k, v in arrays().items()
+        k: np.tri(3, dtype=int)[v[:, 0], 1:] if "labels" in k else v for k, v in arrays().items()
     }
     record = pmae.finetune(copy, save(tmp_path / "multi.npz", content), **FAST)
     assert record["metric"] == "auc" and record["scores"]["finetune"]["test"] > 80

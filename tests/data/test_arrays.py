@@ -3,6 +3,7 @@ import pytest
 from helpers import TINY, TINY_FLAGS, arrays, load, refused, save, stripes
 
 import pmae
+from pmae import PmaeError
 from pmae.data.scenes import COLOURS, generate
 
 
@@ -111,3 +112,19 @@ def test_in_scenes_the_leader_predicts_its_partner(size):
         assert np.abs(sum(middles) - size).max() <= 0.1 * size
         assert len(points[0]) == pytest.approx(len(points[1]), rel=0.3)
         assert (mask == 3).any()
+
+
+def test_labels_are_read_as_meant_or_refused(tmp_path):
+    images, classes = stripes(np.arange(9) % 3), np.array(["a", "b", "c"])
+
+    def names(labels):
+        content = {"train_images": images, "train_labels": labels, "classes": classes}
+        data = load(save(tmp_path / "a.npz", content))
+        return "".join(classes[data.labels])
+
+    assert names(np.eye(3)[np.arange(9) % 3]) == names(np.arange(9) % 3 + 1) == "abc" * 3
+    assert names(np.resize([1, 3], 9)) == "acacacaca"
+    with pytest.raises(PmaeError, match="count from 0 or 1"):
+        names(np.resize([1, 2], 9))
+    with pytest.raises(PmaeError, match="channels first"):
+        load(save(tmp_path / "b.npz", {"train_images": images.transpose(0, 3, 1, 2)}))

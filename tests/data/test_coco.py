@@ -10,7 +10,7 @@ from pycocotools.coco import COCO
 import pmae
 from pmae import PmaeError
 from pmae.data.coco import Entry, draw
-from pmae.data.resize import fit
+from pmae.data.resize import Frame, fit
 
 SQUARE = np.zeros((16, 16), np.uint8)
 SQUARE[4:10, 2:8] = 1
@@ -114,7 +114,7 @@ def test_any_compressed_rle_of_pycocotools_is_taken():
     for share in (0, 1e-4, 0.01, 0.5, 0.999, 1):
         mask = (rng.random((300, 300)) < share).astype(np.uint8)
         entry = Entry(300, 300, [{"segmentation": compressed(mask)}])
-        np.testing.assert_array_equal(draw(entry, 300), mask)
+        np.testing.assert_array_equal(draw(entry, Frame(300)), mask)
 
 
 def test_each_split_may_have_a_file_of_its_own(tmp_path):
@@ -166,6 +166,6 @@ def test_real_annotations_cover_what_pycocotools_draws(real):
         union = np.zeros((image["height"], image["width"]), np.uint8)
         for annotation in coco.imgToAnns[image["id"]]:
             union |= coco.annToMask(annotation)
-        expected = np.asarray(fit(Image.fromarray(union), 64, Image.Resampling.NEAREST))
+        expected = np.asarray(fit(Image.fromarray(union), Frame(64), Image.Resampling.NEAREST))
         np.testing.assert_array_equal(masks_of(data)[f"val2017/{image['file_name']}"] > 0, expected)
     assert len(data.splits["train"]) == len(coco.imgs) and data.most_objects > 10

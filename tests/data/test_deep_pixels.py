@@ -124,7 +124,7 @@ def deep_files(folder, top, count=1):
 
 def test_a_vector_depends_on_its_image_alone(run, tmp_path):
     deep_files(tmp_path, 1000, 20)
-    alone = pmae.embed(run, tmp_path)["embeddings"]
+    alone = pmae.embed(run, tmp_path, white=65535)["embeddings"]
     deep = pmae.pretrain(tmp_path, out=tmp_path / "run", **TINY)
     deep_files(tmp_path, 60_000)
     np.testing.assert_allclose(pmae.embed(run, tmp_path)["embeddings"][:20], alone, atol=1e-5)

@@ -129,3 +129,21 @@ def test_tiny_imagenet_takes_its_validation_labels_from_the_annotations(server, 
     for data, official in ((load("tinyimagenet"), "test"), (load(root), "val")):
         assert data.classes == ("n01", "n02") and len(data.splits["train"]) == 18
         assert data.labels[np.sort(data.splits[official])].tolist() == [0, 1, 0, 1]
+
+
+def test_a_download_that_breaks_off_is_resumed(server, monkeypatch):
+    content, starts = np.random.default_rng(0).bytes(100_000), []
+
+    def breaking(handler):
+        starts.append(start := int(handler.headers.get("Range", "bytes=0-")[6:].split("-")[0]))
+        handler.send_response(206 if start else 200)
+        handler.send_header("Content-Range", f"bytes {start}-99999/100000")
+        handler.send_header("Content-Length", len(content) - start)
+        handler.end_headers()
+        handler.wfile.write(content[start : start + 60_000])
+
+    monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "do_GET", breaking)
+    wanted = f"{server.url}/set.npz", "set.npz", hashlib.md5(content).hexdigest(), True
+    with pytest.raises(PmaeError, match="to resume"):
+        named._fetch(*wanted)
+    assert named._fetch(*wanted).read_bytes() == content and starts[-1] > 40_000

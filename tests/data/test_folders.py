@@ -9,7 +9,7 @@ from torchvision.transforms.functional import InterpolationMode, center_crop, re
 import pmae
 from pmae import PmaeError
 from pmae.data import decoding
-from pmae.data.resize import fit
+from pmae.data.resize import Frame, fit
 
 
 def gradient(size=32):
@@ -169,13 +169,13 @@ def test_exif_orientation_is_applied_and_masks_must_match_it(suffix, tmp_path):
         load(tmp_path)
 
 
-def test_any_size_is_resized_on_its_shorter_side_and_cut_to_the_centre(tmp_path):
+def test_any_size_is_resized_and_may_be_cut_to_the_centre(tmp_path):
     wide = np.zeros((3000, 4000, 3), np.uint8)
     wide[:, 300:3700] = (10, 200, 30)
     put(tmp_path / "photo.jpg", wide)
     put(tmp_path / "small.png", gradient(28))
     put(tmp_path / "tall.png", gradient(100)[:, :28])
-    data = load(tmp_path)
+    data = load(tmp_path, centre_crop=True)
     assert data.images.shape == (3, 32, 32, 3) and isinstance(data.images, np.memmap)
     assert np.abs(data.images[0] - np.array([10, 200, 30])).max() < 5
     assert load(tmp_path, image_size=44).size == 48
@@ -261,4 +261,7 @@ def test_resizing_is_torchvisions(mode):
     rng = np.random.default_rng(0)
     for height, width, side in rng.integers(8, 90, (60, 3)).tolist():
         image = Image.fromarray(rng.integers(256, size=(height, width, 3), dtype=np.uint8))
-        assert fit(image, side, mode) == center_crop(resize(image, side, mode), side)
+        assert fit(image, Frame(side), mode) == resize(image, [side, side], mode)
+        assert fit(image, Frame(side, crop=True), mode) == center_crop(
+            resize(image, side, mode), side
+        )

@@ -208,3 +208,23 @@ def with_labels(*cells):
 def test_odd_labels_are_named_in_a_note(content, classes, words, flat, tmp_path):
     data = read(flat, tmp_path, content)
     assert data.classes == classes and words in said(data)
+
+
+@pytest.mark.parametrize(
+    "names", [["IFN-γ", "control"], ["≥5 µm", "<5 µm"], ["猫", "犬"], ["α", "β"]]
+)
+def test_valid_utf8_is_read_as_that(names, tmp_path):
+    files = class_folders(tmp_path / "set", names, flat=True)
+    rows = "".join(f"{name},{label}\n" for name, label in files.items())
+    (tmp_path / "t.csv").write_text(f"file,label\n{rows}", "utf-8")
+    assert named_labels(load(tmp_path / "set", labels=tmp_path / "t.csv")) == files
+
+
+def test_a_table_in_each_split_labels_the_files_beside_it(tmp_path):
+    expected = {}
+    for seed, (split, classes) in enumerate([("train", "ab"), ("test", "ba")]):
+        files = class_folders(tmp_path / split, classes, flat=True, seed=seed)
+        rows = "".join(f"{name},{label}\n" for name, label in files.items())
+        (tmp_path / split / "metadata.csv").write_text(f"file_name,label\n{rows}")
+        expected |= {f"{split}/{name}": label for name, label in files.items()}
+    assert named_labels(load(tmp_path, labels=tmp_path / "train/metadata.csv")) == expected

@@ -146,9 +146,9 @@ def test_in_arrays_minus_one_is_no_label_and_valid_is_val(tmp_path):
     assert data.cut == ("test",) and len(data.splits["val"]) == 30 and "extra_images" in said(data)
 
 
-def test_a_wide_array_is_said_to_be_cut(tmp_path):
+def test_a_wide_array_is_said_to_be_squeezed(tmp_path):
     data = load(save(tmp_path / "a.npz", {"train_images": arrays(size=32)["val_images"][:, :16]}))
-    assert "central square" in said(data)
+    assert "squeezing all" in said(data)
 
 
 def test_inspect_says_and_shows_what_was_understood(tmp_path, capsys):

@@ -141,3 +141,18 @@ def test_every_package_is_installed():
     roots = {TOP: "pmae", TOP / "notebooks": "pmae_experiments"}
     files = [p.relative_to(top) for top, name in roots.items() for p in top.glob(f"{name}/**/*.py")]
     assert {".".join(path.parent.parts) for path in files} <= set(listed)
+
+
+def test_papermills_own_flags_and_types(tmp_path, monkeypatch):
+    cells = ["epochs = None  # the preset's", "# Parameters\ncomponents = None\nepochs = None\n"]
+    namespace = {"In": cells}
+    namespace["parameters"] = Parameters(namespace)
+    namespace |= {"preset": "smoke", "components": None, "epochs": None, "PAPERMILL_INPUT_PATH": ""}
+    (config,) = namespace["parameters"].configs()
+    assert (config.components, config.epochs) == (None, 2)
+    monkeypatch.chdir(tmp_path)
+    for name in ("007", "2024"):
+        Path(name).mkdir()
+    assert configs(dataset=2024)[0].dataset == "2024"
+    with pytest.raises(PmaeError, match="with -r"):
+        configs(dataset=7)

@@ -27,7 +27,6 @@ RUNS = {"a": scored(40, 41), "b": scored(45, 44), "c": scored(42, 43)}
 def test_a_ladder_compares_with_the_row_before_and_a_variation_with_the_first():
     assert [row[3] for row in tuning.ladder_table("", RUNS)[1:]] == ["", "+4.0", "-2.0"]
     assert [row[3] for row in tuning.variation_table("", RUNS)[1:]] == ["", "+4.0", "+2.0"]
-    assert tuning.winner(RUNS) == "b"
 
 
 def test_the_standard_error_is_the_binomial_one():

@@ -127,3 +127,12 @@ def test_a_record_has_the_precision_that_was_asked_for(store, steps, tmp_path):
     asked = [bf16, fp32, fp32.replace(precision="auto")]
     assert [store.obtain(config).record for config in asked] == [first, second, first]
     assert len(steps) == 4 and store.place_of(first) != store.place_of(second)
+
+
+def test_the_records_of_data_that_has_changed_are_not_found(tmp_path, monkeypatch):
+    monkeypatch.setenv("PMAE_DATA", str(tmp_path))
+    store, config = Store(tmp_path / "results", tmp_path, True), Config(dataset="mine", **TINY)
+    save(tmp_path / "mine.npz", arrays())
+    assert store.find_all([config]) != [store.obtain(config).record] == store.find_all([config])
+    save(tmp_path / "mine.npz", arrays((60, 30, 30)))
+    assert store.find_all([config]) == [None]

@@ -174,14 +174,14 @@ def test_an_extra_arm_is_shown_once_it_has_been_trained_by_name(store, trained, 
         results.claims = [Claim("It is better", "table 1", arms[2], arms[1])]
         results.final()
         row = tables.results_table(results.studies[0], PUBLISHED)[3]
-        return row[2], pages.verdicts(results).plain, pages.tally(results)
+        return row[2], pages.verdicts(results).plain
 
-    cell, claim, tally = shown()
-    assert cell == "not run" in claim and "to 0 tests" in tally and len(trained) == 2
+    cell, claim = shown()
+    assert cell == "not run" in claim and len(trained) == 2
     Results("mine", experiment, configs, "mine", store).final()
     assert len(trained) == 3
-    cell, claim, tally = shown()
-    assert f"{float(cell):.1f} against" in claim and "to 1 test," in tally
+    cell, claim = shown()
+    assert f"{float(cell):.1f} against" in claim
 
 
 def test_retraining_does_a_shared_run_once(store, trained):

@@ -61,3 +61,29 @@ def test_what_is_no_mae_is_refused(saved, npz, tmp_path, capsys, monkeypatch):
     assert "model.safetensors" in start("runs/mae")
     (folder / "config.json").write_text(json.dumps({"model_type": "vit"}))
     assert "holds no MAE" in start("runs/mae") and not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "changes", "outcome"),
+    [
+        ("preprocessor_config", {"do_normalize": False}, ([0] * 3, [1] * 3)),
+        (
+            "preprocessor_config",
+            {"image_mean": 51, "image_std": 102, "do_rescale": False},
+            ([0.2] * 3, [0.4] * 3),
+        ),
+        ("preprocessor_config", {"image_mean": [0.1, 0.2]}, "2 values for 3 channels"),
+        ("config", {"decoder_intermediate_size": 2048}, "decoder_intermediate_size"),
+    ],
+)
+def test_its_own_processor_and_shapes_are_followed_or_named(
+    file, changes, outcome, saved, tmp_path
+):
+    path = shutil.copytree(saved[1], tmp_path / "mae") / f"{file}.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    if isinstance(outcome, str):
+        with pytest.raises(pmae.PmaeError, match=outcome):
+            open_start(str(path.parent)).preprocessing.as_dict()
+    else:
+        found = open_start(str(path.parent)).preprocessing
+        assert (found.mean, found.std) == outcome

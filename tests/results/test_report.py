@@ -28,7 +28,7 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         attributes = dict(attributes)
-        assert "href" not in attributes
+        assert attributes.get("href", "copies.csv") in ("predictions.csv", "copies.csv")
         if attributes.get("src", "").startswith("data:image/png;base64,"):
             self.thumbnails.append(attributes["alt"])
         elif "src" in attributes:
@@ -75,7 +75,7 @@ def test_a_report_needs_no_labels_and_only_two_images(tmp_path):
 
 def test_a_report_warns_of_collapse_and_of_test_images_in_train(tmp_path):
     content = {
-        k: np.eye(3, dtype=int)[v[:, 0]] if "labels" in k else v for k, v in arrays().items()
+        k: np.tri(3, dtype=int)[v[:, 0]] if "labels" in k else v for k, v in arrays().items()
     }
     content["test_images"][:5] = content["train_images"][:5]
     flattening = {"weight_decay": 10, "lr": 0.1, "muon_lr": 0.1, "epochs": 20, "pooling": "cls"}
@@ -83,7 +83,7 @@ def test_a_report_warns_of_collapse_and_of_test_images_in_train(tmp_path):
         save(tmp_path / "a.npz", content), out=tmp_path / "run", **TINY | flattening
     )
     page = Page(run)
-    assert "5 of the 30 test images also occur in train" in page.text and "Each label" in page.text
+    assert "5 of the 30 test images are copies" in page.text and "Each label" in page.text
     assert "Copies across splits" in page.text and {"row 0", "row 120"} <= set(page.thumbnails)
     assert "features have collapsed" in page.text and "features have collapsed" in str(run)
 

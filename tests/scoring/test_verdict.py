@@ -119,8 +119,7 @@ def test_a_group_stays_on_one_side(lesions, tmp_path):
     assert "--group-column spot" in said(load(**lesions)) and "column sex" not in said(
         load(**lesions)
     )
-    run = pmae.pretrain(**lesions, out=tmp_path / "run", **TINY)
-    assert "test images share their 'spot' with train" in str(run)
+    run = pmae.pretrain(**lesions, out=tmp_path / "run", ignore_columns="spot", **TINY)
     data = load(**lesions, group_column="spot")
     spots = [set(rows // 3) for rows in data.splits.values()]
     assert list(map(len, spots)) == [32, 4, 4] and len(set.union(*spots)) == 40

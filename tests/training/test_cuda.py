@@ -74,7 +74,7 @@ def test_a_replayed_graph_takes_the_steps_of_plain_code(name, extra, monkeypatch
 
 
 def test_a_run_from_a_gpu_scores_and_embeds_alike_on_the_cpu(npz, tmp_path, monkeypatch):
-    monkeypatch.setattr("pmae.solvers.MOST_WORK_ON_A_CPU", 0)  # as for a large set
+    monkeypatch.setattr("pmae.scoring.probes.MOST_WORK_ON_A_CPU", 0)  # as for a large set
     run = pmae.pretrain(npz, out=tmp_path, **TINY, device="cuda")
     assert run.result["environment"]["hardware"] == torch.cuda.get_device_name()
     here, there = (pmae.embed(run, npz, device=d)["embeddings"] for d in ("cpu", "cuda"))

@@ -18,6 +18,7 @@ from pmae.data import coco
 from pmae.data.batches import Batch
 from pmae.data.pixels import read_for_display
 from pmae.data.preprocessing import Preprocessing, Subset
+from pmae.data.resize import Frame
 from pmae.files import absolute
 from pmae.randomness import Draws
 from pmae.training.step import Trainer
@@ -47,7 +48,9 @@ class Live(Trainer):
         assert self.data.paths
         for row in self.batches.rows(step).tolist():
             image = read_for_display(absolute(self.config.dataset) / self.data.paths[row])
-            masks.append(coco.draw(coco.Entry(*image.size, self.segmenter(image)), self.data.size))
+            masks.append(
+                coco.draw(coco.Entry(*image.size, self.segmenter(image)), Frame(self.data.size))
+            )
         live = torch.from_numpy(np.stack(masks)).clamp(max=self.data.most_objects)
         return Batch(stored.images, live), draws
 

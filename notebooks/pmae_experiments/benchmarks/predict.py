@@ -6,11 +6,11 @@ Writes data/benchmarks/predict.json. Trains the default recipe on each set, unle
 import numpy as np
 
 import pmae
-from pmae.commands.evaluate import file_stem
 from pmae.commands.planning import plan
 from pmae.data.preprocessing import Subset
 from pmae.device import pick_device
 from pmae.results.predictions import read_classifiers
+from pmae.results.run import file_stem
 from pmae.scoring.features import appearance, edge_features, extract_features
 from pmae_experiments.benchmarks.measuring import write_rows
 from pmae_experiments.notebook import project_store

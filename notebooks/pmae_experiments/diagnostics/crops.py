@@ -20,7 +20,7 @@ from pmae.scoring.features import (
     with_labels,
 )
 from pmae.scoring.linear import fit_linear
-from pmae.scoring.metrics import score
+from pmae.scoring.probes import score
 from pmae_experiments.diagnostics.model import Measured, TrainedModel
 
 CROPPED = {  # the splits that each protocol crops

@@ -15,7 +15,7 @@ from torch import Tensor
 from pmae.bases import Basis, obtain_basis
 from pmae.data.arrays import from_arrays
 from pmae.data.preprocessing import Normaliser, Preprocessing, Subset, to_unit
-from pmae.data.resize import Shape, fit
+from pmae.data.resize import Frame, Shape, fit
 from pmae.data.scenes import cut_squares, photographs
 from pmae.model import patchify, unpatchify
 from pmae.randomness import Draws, Stream
@@ -67,7 +67,12 @@ class Example:
     @classmethod
     def of(cls, squares: Subset, basis: Basis, ratio: float, seed: int) -> "Example":
         size, normalise = squares.data.size, Normaliser(squares.preprocessing)
-        whole = np.stack([np.asarray(fit(Image.fromarray(photo), size)) for photo in photographs()])
+        whole = np.stack(
+            [
+                np.asarray(fit(Image.fromarray(photo), Frame(size, crop=True)))
+                for photo in photographs()
+            ]
+        )
         return cls(normalise(to_unit(torch.from_numpy(whole))), basis, normalise, ratio, seed)
 
     def draws(self, index: int) -> Draws:

@@ -1,7 +1,6 @@
 """Claims and their verdicts, as a table."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
 from pmae.errors import plural
@@ -11,7 +10,7 @@ from pmae_experiments.published import EPOCHS, TITLES, Published, counterpart
 from pmae_experiments.study import Study
 from pmae_experiments.summaries import over_seeds
 from pmae_experiments.tables.components import NOT_RUN, Rows, scale
-from pmae_experiments.verdicts import FAILS, HOLDS, UNDECIDED, Comparison
+from pmae_experiments.verdicts import Comparison
 
 Tests = Sequence[tuple[Claim, Sequence[Study]]]  # each claim, with the studies that test it
 
@@ -73,14 +72,3 @@ def verdicts_table(tests: Tests, published: Published, ours_too: bool = True) ->
             rows.append([f"{claim.text} ({where})\nVerdict: {claim.verdict(studies, published)}"])
             rows += [_claim_row(claim, study, published, seen) for study in studies]
     return rows
-
-
-def count_verdicts(tests: Tests) -> str:
-    """For the first release's notebooks. The book has no tally: its tests are not independent."""
-    tests = [(claim, studies) for claim, studies in tests if claim.where]
-    counts = Counter(c.compare(s).verdict for c, studies in tests for s in studies if c.tested(s))
-    return (
-        f"We put {plural(len(tests), 'claim')} of the paper to {plural(counts.total(), 'test')}, "
-        f"each on one data set. The claim holds in {counts[HOLDS]} of them, does not hold at this "
-        f"scale in {counts[FAILS]}, and is undecided in {counts[UNDECIDED]}."
-    )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 from sklearn.manifold import TSNE
@@ -140,18 +141,22 @@ def reconstruction_caption(record: Record) -> str:
     return f"{how} No statistic of the hidden content is used."
 
 
+def map_points(features: Tensor) -> tuple[np.ndarray, str]:
+    """The vectors in two dimensions, and the name of the method."""
+    vectors = features.cpu()
+    if len(vectors) > 10 and not check_features(vectors)["collapsed"]:
+        tsne = TSNE(perplexity=min(30, (len(vectors) - 1) / 3), max_iter=400, random_state=0)
+        return tsne.fit_transform(vectors.numpy()), "t-SNE"
+    left, singular, _ = torch.linalg.svd(vectors - vectors.mean(dim=0), full_matrices=False)
+    return F.pad(left * singular, (0, 2))[:, :2].numpy(), "Principal component"
+
+
 @styled
 def embedding_map(
     data: ImageSet, rows: np.ndarray, features: Tensor, narrow: bool = False
 ) -> Figure:
-    """The vectors of `rows` in two dimensions, by t-SNE, and marked by class."""
-    vectors = features.cpu()
-    if len(rows) > 10 and not check_features(vectors)["collapsed"]:
-        tsne = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=400, random_state=0)
-        points, method = tsne.fit_transform(vectors.numpy()), "t-SNE"
-    else:
-        left, singular, _ = torch.linalg.svd(vectors - vectors.mean(dim=0), full_matrices=False)
-        points, method = (left * singular)[:, :2].numpy(), "Principal component"
+    """The vectors of `rows` in two dimensions, and marked by class."""
+    points, method = map_points(features)
     figure = Figure(figsize=(WIDTH, 4.6))
     axes, labels = figure.subplots(), _classes(data, rows)
     found, counts = np.unique(labels[labels != UNLABELLED], return_counts=True)

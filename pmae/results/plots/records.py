@@ -91,7 +91,7 @@ def confusion_matrix(record: Record, narrow: bool = False) -> Figure:
         return figure
     counts = np.array(record["confusion"])
     named = len(names) <= MOST_NAMED_CLASSES
-    figure = Figure(figsize=(WIDTH, min(6.0, 2.4 + 0.35 * len(names))))
+    figure = Figure(figsize=(WIDTH, min(6.0, 2.4 + narrow + 0.35 * len(names))))
     axes = sns.heatmap(
         100 * counts / counts.sum(axis=1, keepdims=True).clip(min=1),
         annot=counts if len(names) <= 12 else False,
@@ -113,9 +113,8 @@ def confusion_matrix(record: Record, narrow: bool = False) -> Figure:
     )
     axes.tick_params(axis="y", labelrotation=0)
     if narrow:
-        axes.set_xticklabels(range(1, len(names) + 1), rotation=0, ha="center")
-        wrapped = [textwrap.fill(f"{name} ({n})", 16) for n, name in enumerate(names, 1)]
-        axes.set_yticklabels(wrapped, fontsize=9)
+        axes.set_xticklabels(names, rotation=90, ha="right", va="center", fontsize=9)
+        axes.set_yticklabels([textwrap.fill(name, 14) for name in names], fontsize=9)
     return figure
 
 
