@@ -24,7 +24,7 @@ sphinx:
     myst_heading_anchors: 3
     html_static_path: [_static]
     html_context: { default_mode: auto }
-    html_show_search_summary: false # a page that is opened as a file cannot fetch the others
+    nb_render_markdown_format: myst
     html_theme_options:
       navbar_persistent: [] # the sidebar has the search box already
       extra_footer: An independent reproduction, not affiliated with the authors of either paper.

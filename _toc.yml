@@ -1,36 +1,42 @@
 format: jb-book
 root: index
 parts:
-  - caption: The reproduction
+  - caption: The paper
     chapters:
-      - file: notebooks/from_scratch
       - file: method
-      - file: notebooks/protocol
+      - file: notebooks/paper_scale
+      - file: check
+      - file: notebooks/low_baseline
+      - file: notebooks/scaling
       - file: notebooks/main_results
       - file: notebooks/masking_ratio
       - file: notebooks/training_curves
       - file: notebooks/pixel_vs_pc_target
       - file: notebooks/kernel_pca
+      - file: notebooks/object_masking
+      - file: limits
+  - caption: Appendix
+    chapters:
+      - file: notebooks/protocol
+      - file: differences
+      - file: datasets
+      - file: notebooks/from_scratch
       - file: notebooks/other_bases
       - file: notebooks/cropped_scoring
-      - file: notebooks/scaling
-      - file: notebooks/paper_scale
-      - file: notebooks/low_baseline
-      - file: objects
-      - file: notebooks/object_masking
-      - file: notebooks/visual_prompting
       - file: notebooks/precision
-      - file: limits
-  - caption: Our own recipes
-    chapters:
-      - file: notebooks/pretrain
-      - file: notebooks/defaults
+      - file: objects
+      - file: notebooks/visual_prompting
       - file: notebooks/recipe
+      - file: notebooks/defaults
       - file: notebooks/cost
+      - file: notebooks/illustrations
+      - file: cite
+      - file: references
   - caption: Manual
     chapters:
       - file: manual/install
       - file: manual/own-images
+      - file: notebooks/pretrain
       - file: manual/data
       - file: manual/masks
       - file: manual/commands
@@ -41,10 +47,3 @@ parts:
       - file: manual/notebooks
       - file: manual/library
       - file: manual/python
-  - caption: Appendix
-    chapters:
-      - file: differences
-      - file: datasets
-      - file: notebooks/illustrations
-      - file: cite
-      - file: references

@@ -7,7 +7,8 @@ dependencies:
   - python>=3.11
   - pip
   - beautifulsoup4>=4.12
-  - filelock>=3.13
+  - filelock>=4
+  - gdown>=7
   - huggingface_hub>=0.30
   - imagecodecs>=2024.12.30
   - jinja2>=3.1

@@ -10,7 +10,7 @@
 # # PMAE from scratch
 #
 # A masked autoencoder learns by restoring what was hidden from it. MAE hides patches. PMAE
-# {cite:p}`bizeul2025` hides principal components, each of which reaches across the whole picture.
+# ([Bizeul et al.](https://arxiv.org/abs/2502.06314)) hides principal components, each of which reaches across the whole picture.
 # This page builds all of it in plain PyTorch and timm, trains it briefly on our synthetic
 # `scenes`, and checks its loss against the package's. [The method](../method.md) has the equations.
 
@@ -136,7 +136,7 @@ picture(grid, "Six scenes, their visible and hidden parts, and what the model re
 
 # %% [markdown]
 # That is the whole method. So few steps restore little, and a real run also crops and flips its
-# images, and warms up and lowers its rate.
+# images, and warms up and lowers its learning rate.
 #
 # ## Is it what the package computes?
 #

@@ -8,148 +8,126 @@
 
 # %% [markdown]
 # # Kernel PCA
-
-# %% tags=["remove-input"]
-from pmae_experiments.display import Answer
-
-answer = Answer()
-
-# %% [markdown]
-# The paper's best figure comes from KMAE, which swaps PCA for kernel PCA (its table 8). Its text
+#
+# The paper's best figure comes from KMAE, which replaces PCA with kernel PCA (its table 8). Its text
 # and its code mean [different things](../method.md#other-bases) by that, so we run both.
 #
-# - **As described,** the kernel compares images. A coefficient is then a nonlinear function of the
-#   image, and the way back to pixels has to be fitted. This is `kernel-preimage`.
-# - **As released,** the kernel compares pixel coordinates. Its eigenvectors are images themselves,
-#   so the mask is a linear one in another basis. This is `kernel`.
-#
-# Both have the component target and the authors' ratio.
+# - **In the code,** the kernel compares pixel coordinates. Its eigenvectors are images themselves,
+#   so the mask is a linear one in another basis. We call this KMAE.
+# - **In the text,** the kernel compares images. A coefficient is then a nonlinear function of the
+#   image, and the way back to pixels has to be fitted. We call this KMAE as described.
 
-# %% tags=["design", "hide-cell"]
-from pmae_experiments import findings, pages
-from pmae_experiments.claims import Claim
-from pmae_experiments.design import Arm, Experiment
-from pmae_experiments.display import frame, table
+# %% tags=["hide-cell"]
+import pandas as pd
+import seaborn as sns
+
+from pmae_experiments.comparing import compare
+from pmae_experiments.display import dashed, figure, look, picture, points, prose, table
 from pmae_experiments.notebook import Parameters
-from pmae_experiments.results import Results
-from pmae_experiments.tables.components import round_trip_table
+from pmae_experiments.pictures import what_each_hides
+from pmae_experiments.published import long_runs, published
+from pmae_experiments.runs import runs
 
 parameters = Parameters(
     globals(), own=["datasets", "ratios", "kernel_ratio", "gammas", "preimage_gammas"]
 )
 
-# %% tags=["parameters", "protocol"]
+# %% tags=["parameters", "protocol", "hide-cell"]
 dataset = None  # one name or path
-datasets = None  # or several; with neither, those of the experiment below
+datasets = None  # or several; with neither, those named below
 preset = "reduced"
 seeds = [0, 1, 2]
-ratios = [0.1, 0.3, 0.5, 0.75, 0.9]  # one grid for every arm that is tuned
+ratios = [0.1, 0.3, 0.5, 0.75, 0.9]  # every method that is tuned chooses among these
 kernel_ratio = 0.3  # the authors' own
 gammas = [1, 4, 16]  # each grid has the authors' default and their printed value
 preimage_gammas = [0.25, 1, 4]
 
-# %% tags=["design"]
-configs = parameters.configs()
-kernel = dict(target="components", ratio=kernel_ratio)
-MAE = Arm("MAE, oracle", dict(masking="patch"), "ratio", ratios, curve=True)
-COMPONENTS = Arm("PMAE, component target", dict(target="components"), "ratio", ratios, curve=True)
-COMPONENTS_EACH = Arm(
-    "PMAE, component target, a mask for each image",
-    dict(target="components", mask_per="image"),
-    ratio_of=COMPONENTS,
-)
-KERNEL = Arm("KMAE as released", dict(masking="kernel", **kernel), "gamma", gammas)
-PREIMAGE = Arm(
-    "KMAE as described", dict(masking="kernel-preimage", **kernel), "gamma", preimage_gammas
-)
-arms = [MAE, COMPONENTS, COMPONENTS_EACH, KERNEL, PREIMAGE]
-experiment = Experiment(arms, datasets=["cifar10", "pbc_blood"], extra=[COMPONENTS_EACH, PREIMAGE])
-results = Results("kernel_pca", experiment, configs, datasets)
+# %% tags=["remove-input"]
+base, seeds = parameters.experiment(["cifar10", "pbc_blood"])
+if parameters.ours:
+    theirs = (
+        published().query("dataset == 'cifar10' and probe == 'linear'").set_index("method").accuracy
+    )
+    long = compare(long_runs(), "KMAE", "PMAE, component target")
+    ours = (
+        f"Ours differ by {points(long.iloc[0])}."
+        if len(long)
+        else "**We have not run KMAE at that scale.**"
+    )
+    prose(f"""
+    After 800 epochs of CIFAR-10, the paper has {theirs["KMAE"]}% linear-probe accuracy for KMAE and
+    {theirs["PMAE, component target"]}% for PMAE. {ours} This page has a small encoder with three seeds, and
+    [another chapter](scaling.ipynb#other-changes) has one run with four layers.
+    """)
 
 # %% [markdown]
-# Each tuned arm takes its best value on validation, with the first seed. On `cifar10`, an
-# `extra` arm is trained only if you name that set.
-
-# %% tags=["run"]
-sweep = results.sweep()  # a DataFrame; it trains what has no record
-best = sweep.loc[sweep.groupby(["dataset", "arm"], sort=False).linear_val.idxmax()]
-final = results.final(best)  # another: a row for each arm and seed, scored on test
-frame(best)
-
-# %% [markdown]
-# Each row of pictures has a mask that hides about that share of this photograph. The bases are
-# fitted to squares cut from [four photographs](../references.md).
+# ## What each hides
+#
+# Each row has a mask that hides about the same share of this photograph. The bases are fitted to
+# squares cut from [four photographs](../references.md).
 
 # %%
-pages.pictures(results, kernel_ratio, COMPONENTS, KERNEL, PREIMAGE)
+bases = {"PCA": ("pca", 1), "KMAE": ("kernel", 1), "KMAE as\ndescribed": ("kernel-preimage", 0.25)}
+picture(what_each_hides(bases, float(kernel_ratio)), "A photograph's two parts in each basis")
 
 # %% [markdown]
-# ## Choosing γ
+# ## Choosing the kernel's width
 #
 # The larger γ is, the nearer two things must be for the kernel to call them alike. As it shrinks,
-# both forms come close to PCA. We give it as a multiple of scikit-learn's default, one over the
-# length of the vectors compared. The released code has that default. The paper prints 0.0003, which
-# on CIFAR-10 is about 1 times the default over images, and 15 times the default over coordinates.
-# These are the linear probe's validation scores, with the first seed.
-
-# %%
-pages.tuning(results, KERNEL, PREIMAGE)
-
-# %% [markdown]
-# The described form is not lossless: even with nothing hidden, the encoder gets the image's
-# pre-image and not the image. This is the squared error of that round trip on validation images, as
-# a share of their squared distance from the mean colour. The probes still get the true images.
-
-# %%
-table(round_trip_table(results.studies, PREIMAGE))
-
-# %% [markdown]
-# ## Results
+# both forms come close to PCA. We give it as a multiple of scikit-learn's default, which is one over
+# the length of the vectors compared, and which the authors' code uses. The paper prints 0.0003. On
+# CIFAR-10 that is about 1 times the default over images, and 15 times the default over coordinates.
 #
-# The kernels have their γ tuned and a fixed ratio, and PCA has its ratio tuned. We set the
-# published figure beside the released form, since that is what the authors' code computes.
+# All methods have the component target. The kernels have the authors' ratio and tune γ, and PCA
+# tunes its ratio. The table has the linear probe's validation accuracy in percent.
 
 # %%
-pages.comparison(results)
-
-# %%
-pages.scores(results)
-
-# %% [markdown]
-# ## Verdicts
-
-# %% tags=["design"]
-results.claims = [
-    Claim("Kernel PCA, as released, beats PCA", "table 8", KERNEL, COMPONENTS),
-    Claim("Kernel PCA, as described, beats PCA", "table 8", PREIMAGE, COMPONENTS),
-]
-
-# %%
-pages.verdicts(results)
-
-# %% [markdown]
-# ## At the paper's scale
-#
-# These are the paper's linear accuracies, in the cells that we have not run.
-
-# %%
-pages.not_run(results)
-
-# %% [markdown]
-# This fills one column, given a GPU. For another, name `tinyimagenet`, `dermamnist`, `bloodmnist`
-# or `pathmnist`. The grid has each of the authors' best ratios.
-#
-# ```bash
-# papermill notebooks/kernel_pca.ipynb out.ipynb -p preset paper -p dataset cifar10 \
-#     -p ratios "[0.1, 0.2, 0.3, 0.6, 0.75, 0.8, 0.9]"
-# ```
-
-# %% [markdown]
-# ## Answer
-
-# %%
-answer(
-    findings.lead(results, "Kernel PCA as released", KERNEL, "plain PCA", COMPONENTS),
-    findings.lead(results, "As described, it", PREIMAGE, "plain PCA", COMPONENTS),
-    findings.against_baselines(results),
+kernel = dict(target="components", ratio=kernel_ratio)
+cheap = base[1:] if parameters.ours else base  # without cifar10, which costs the most
+described = {"KMAE as described": kernel | dict(masking="kernel-preimage")}
+of_pca = runs(
+    base, {"PMAE, component target": dict(target="components")}, ratio=ratios, tuning=True
 )
+of_code = runs(base, {"KMAE": kernel | dict(masking="kernel")}, gamma=gammas, tuning=True)
+of_text = runs(cheap, described, gamma=preimage_gammas, tuning=True)
+
+widths = pd.concat([of_code, of_text]).pivot_table("linear_val", ["dataset", "method"], "gamma")
+table(widths.rename(columns="γ × {:g}".format))
+
+# %% [markdown]
+# The form in the text loses information: even with nothing hidden, the encoder gets the image's
+# pre-image and not the image. This is the squared error of that round trip on validation images, in
+# percent of their squared distance from the mean colour. The probes still get the true images.
+
+# %%
+of_text["error"] = [100 * record["objective"]["round_trip_error"] for record in of_text.record]
+table(of_text.pivot_table("error", "dataset", "gamma").rename(columns="γ × {:g}".format))
+
+# %% [markdown]
+# ## Does the kernel help?
+
+# %%
+sweep = pd.concat([of_pca, of_code, of_text], ignore_index=True)
+best = sweep.loc[sweep.groupby(["dataset", "method"], sort=False).linear_val.idxmax()]
+final = runs(best, seed=seeds)
+
+grid = sns.relplot(final, x="linear", y="method", col="panel", legend=False,
+                   height=2.1, aspect=1.8, facet_kws=dict(sharex=False), **look(final))  # fmt: skip
+grid.map(dashed, "edges", vertical=True).set(ymargin=0.3)
+grid.set_titles("{col_name}").set_axis_labels("Test accuracy, %", "")
+figure("Each basis's linear-probe accuracy, with a point for each seed", final)
+
+# %% [markdown]
+# Each point is one seed. The dashed line is the linear probe on fixed Gabor features, which need no
+# training.
+
+# %%
+table(gaps := compare(final, ["KMAE", "KMAE as described"], "PMAE, component target"))
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    assert ((gaps.difference > 0) & (gaps.low < 0)).all()
+    prose(f"""
+    The kernels score {gaps.difference.min():.1f} to {gaps.difference.max():.1f} points above PCA, which is the published
+    direction. Every interval includes zero, so these runs neither confirm the gain nor rule it out.
+    """)

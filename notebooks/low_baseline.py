@@ -9,9 +9,21 @@
 # %% [markdown]
 # # Why is the published MAE so low?
 #
-# After 800 epochs of CIFAR-10, our MAE is [well above the published one](paper_scale.ipynb). We do
-# not know why. This chapter tests the differences that we found by reading the authors' public
-# code. We wrote the questions and the predictions below before any of these runs had a score.
+# After 800 epochs of CIFAR-10, our MAE is [well above the published one](paper_scale.ipynb). **We do
+# not know why.** This chapter says what we have ruled out, and tests the
+# [differences](../differences.md) that we found by reading the authors' public code.
+#
+# ## What does not explain it
+#
+# - **The model.** We ran the authors' model class beside ours, with the same weights and mask, and
+#   got the same loss and gradients. We have not run their training.
+# - **The probe.** They train it by SGD, on random crops. [Scoring our encoders in that
+#   way](cropped_scoring.ipynb) lowers MAE and PMAE by a few points each.
+# - **A mask that is left on.** In their code, the probe sees whole images with no mask.
+#
+# ## Our plan, and predictions
+#
+# We wrote these before any of the runs had a score.
 #
 # | Question | Runs | Our prediction |
 # |---|---|---|
@@ -36,7 +48,7 @@ from pmae_experiments.notebook import Parameters
 
 parameters = Parameters(globals())
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "hide-cell"]
 preset = "paper"
 precision = "bf16"
 seeds = [0]
@@ -67,18 +79,11 @@ def plan():
 # %% [markdown]
 # ## Results so far
 #
-# These are the test accuracies of a linear probe, in percent. A run that is not in the table has
-# not been trained yet.
+# These are test accuracies in percent. A run that is not in the table has not been trained yet.
 
 # %%
-from pmae.results.frames import as_frame
-from pmae_experiments.notebook import project_store
+from pmae_experiments.display import table
+from pmae_experiments.runs import runs
 
-titles, planned = zip(*plan(), strict=True)
-found = zip(titles, project_store().find_all(planned), strict=True)
-done = [(title, record) for title, record in found if record]
-final = as_frame(record for _, record in done).assign(run=[title for title, _ in done])
-columns = {"run": "Run", "dataset": "Data", "seed": "Seed", "linear_cls_test": "[CLS]"}
-columns["linear_mean_test"] = "Mean of the tokens"
-shown = final.reindex(columns=list(columns)).rename(columns=columns)
-shown.style.hide().format(precision=1, escape="html")
+final = runs(plan(), train=False)
+table(final[["dataset", "method", "seed", "linear", "linear_mean"]])

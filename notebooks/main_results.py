@@ -7,160 +7,144 @@
 # ---
 
 # %% [markdown]
-# # Components against patches
-
-# %% tags=["remove-input"]
-from pmae_experiments.display import Answer
-
-answer = Answer()
-
-# %% [markdown]
-# The central claim of {cite:t}`bizeul2025` is that hiding principal components gives better
-# features than hiding patches. This chapter repeats their tables 1, 5 and 7.
+# # Other probes, random ratios and fine-tuning
 #
-# Each method has more than one way to set its ratio. *Standard* is MAE's usual 75%. *Oracle* is the
-# best of a [sweep](masking_ratio.ipynb), which we judge on validation. *Random* draws a ratio for
-# each batch, and so needs no tuning. PMAE has the pixel target, as in their table 1. The last two
-# rows change that: one draws a mask for each image, which is our own idea, and one has the
-# component target of their table 7.
+# The paper reports that PMAE beats MAE by a linear probe, by an MLP probe, by k-NN and after
+# fine-tuning, and that it does so even with a ratio that is drawn at random for each batch (its
+# tables 1, 5 and 7). This chapter repeats those tables.
 
-# %% tags=["design", "hide-cell"]
-from pmae_experiments import findings, pages
-from pmae_experiments.claims import Claim, by_mean_token
-from pmae_experiments.design import Arm, Experiment
-from pmae_experiments.display import frame, show, table
+# %% tags=["hide-cell"]
+import pandas as pd
+import seaborn as sns
+
+from pmae_experiments.comparing import compare
+from pmae_experiments.display import dashed, figure, look, points, prose, spread, table
 from pmae_experiments.notebook import Parameters
-from pmae_experiments.results import Results
-from pmae_experiments.tables.components import protocols_table
+from pmae_experiments.published import long_runs
+from pmae_experiments.runs import runs
 
 parameters = Parameters(globals(), own=["datasets", "ratios"])
 
-# %% tags=["parameters", "protocol"]
+# %% tags=["parameters", "protocol", "hide-cell"]
 dataset = None  # one name or path
-datasets = None  # or several; with neither, those of the experiment below
+datasets = None  # or several; with neither, those named below
 preset = "reduced"
 seeds = [0, 1, 2]
-ratios = [0.1, 0.3, 0.5, 0.75, 0.9]  # one grid for every arm that is tuned
+ratios = [0.1, 0.3, 0.5, 0.75, 0.9]  # every method that is tuned chooses among these
 
-# %% tags=["design"]
-configs = parameters.configs()
-MAE_STANDARD = Arm("MAE, standard", dict(masking="patch", ratio=0.75), curve=True)
-MAE = Arm("MAE, oracle", dict(masking="patch"), "ratio", ratios, curve=True)
-MAE_RANDOM = Arm("MAE, random", dict(masking="patch", ratio="random"))
-PMAE = Arm("PMAE, oracle", dict(masking="pca"), "ratio", ratios, curve=True)
-PMAE_RANDOM = Arm("PMAE, random", dict(masking="pca", ratio="random"))
-PMAE_EACH = Arm("PMAE, a mask for each image", dict(mask_per="image"), ratio_of=PMAE, curve=True)
-COMPONENTS = Arm("PMAE, component target", dict(target="components"), "ratio", ratios, curve=True)
-arms = [MAE_STANDARD, MAE, MAE_RANDOM, PMAE, PMAE_RANDOM, PMAE_EACH, COMPONENTS]
-finetuned = dict.fromkeys(arms, 1) | {MAE: None, COMPONENTS: None}  # one seed, or all
-experiment = Experiment(arms, datasets=["cifar10", "pbc_blood", "ham10000"], finetuned=finetuned)
-results = Results("main_results", experiment, configs, datasets)
-
-# %% [markdown]
-# An arm names what it changes in the paper's method, and what it tunes. Each tuned arm takes its
-# best value on validation, with the first seed.
-
-# %% tags=["run"]
-sweep = results.sweep()  # a DataFrame; it trains what has no record
-best = sweep.loc[sweep.groupby(["dataset", "arm"], sort=False).linear_val.idxmax()]
-final = results.final(best)  # another: a row for each arm and seed, scored on test
-frame(best)
-
-# %%
-pages.comparison(results)
+# %% tags=["remove-input"]
+base, seeds = parameters.experiment(["cifar10", "pbc_blood", "ham10000"])
+if parameters.ours:
+    long = long_runs()
+    gaps = {
+        p: compare(long, "PMAE, component target", "MAE", p).iloc[0]
+        for p in ("linear", "mlp", "knn")
+    }
+    assert all(gap.high < 0 for gap in gaps.values())
+    prose(f"""
+    **After [800 epochs of CIFAR-10](paper_scale.ipynb), MAE is ahead by all three probes.** PMAE with the component
+    target is {-gaps["linear"].difference:.1f} points lower by linear probe, {-gaps["mlp"].difference:.1f} by MLP and
+    {-gaps["knn"].difference:.1f} by k-NN. We have not fine-tuned those encoders, or trained them with a random ratio.
+    The rest of this page has every row of the paper's tables with a much smaller encoder, which we could train with three
+    seeds. Longer training [narrows some of its differences and reverses one](scaling.ipynb).
+    """)
 
 # %% [markdown]
-# A whisker is the standard deviation over the seeds. Pre-training has been of use only where a
-# point lies to the right of every line. The published points come from a far longer training, so
-# look at their order more than at their place.
+# ## The runs
 #
-# `final` has every score, so you can cut or plot it in any other way. This is each arm's lead over
-# the best of its baselines:
+# Three methods take their best ratio on validation, with the first seed. The others need no tuning.
+# PMAE has the pixel target unless its name says otherwise. The paper draws one component mask for a
+# whole batch, and a mask for each image is our own variant.
 
 # %%
-final["lead"] = final.linear - final[["untrained", "pixels", "edges"]].max(axis=1)
-frame(final.pivot_table("lead", "arm", "dataset", sort=False).reset_index(), "+.1f")
+tuned = {
+    "MAE": dict(masking="patch"),
+    "PMAE, pixel target": dict(target="pixels"),
+    "PMAE, component target": dict(target="components"),
+}
+untuned = {
+    "MAE, 75% hidden": dict(masking="patch", ratio=0.75),
+    "MAE, random ratio": dict(masking="patch", ratio="random"),
+    "PMAE, random ratio": dict(ratio="random"),
+}
+sweep = runs(base, tuned, ratio=ratios, tuning=True)
+best = sweep.loc[sweep.groupby(["dataset", "method"], sort=False).linear_val.idxmax()]
+each = {"PMAE, a mask for each image": dict(mask_per="image")}
+parts = [(best, None), (base, untuned), (best[best.method == "PMAE, pixel target"], each)]
+final = pd.concat([runs(*part, seed=seeds) for part in parts], ignore_index=True)
+
+# %%
+grid = sns.relplot(final, x="linear", y="method", col="panel", legend=False,
+                   height=2.9, aspect=1.05, facet_kws=dict(sharex=False), **look(final))  # fmt: skip
+grid.map(dashed, "edges", vertical=True)
+grid.set_titles("{col_name}", size=9).set_axis_labels("Test accuracy, %", "")
+figure("Each method's linear-probe accuracy, with a point for each seed", final)
 
 # %% [markdown]
-# ## Every probe
+# Each point is one seed, scored by a linear probe on the [CLS] token. The dashed line is the same
+# probe on fixed Gabor features, which need no training.
+
+# %%
+table(gaps := compare(final, ["PMAE, pixel target", "PMAE, component target"], "MAE"))
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    means = final.groupby(["dataset", "method"]).linear.mean()
+    assert (gaps.difference < 0).all() and list(gaps.index[gaps.high < 0]) == [
+        ("pbc_blood", "PMAE, pixel target")
+    ]
+    assert (means.groupby("dataset").max() < final.groupby("dataset").edges.mean()).all()
+    prose("""
+    With this encoder, PMAE scores below MAE on all three sets and with both targets. Only the pixel target's interval on
+    `pbc_blood` excludes zero. None of the methods reaches the Gabor features on average, so these runs compare how fast
+    the methods start to learn, and not what they can reach.
+    """)
+
+# %% [markdown]
+# ## Every probe, and fine-tuning
 #
-# The three probes read the frozen encoder. Fine-tuning trains all of it with the labels, and its
-# baseline is the same training from random weights. Only the two methods of the paper's table 7
-# are fine-tuned with every seed.
+# The probes read the frozen encoder. Fine-tuning trains all of it with the labels, and its baseline
+# is the same training from random weights. The two methods of the paper's table 7 are fine-tuned
+# with every seed, and the others with the first. A ± is the standard deviation over the seeds.
 
 # %%
-pages.scores(results)
+of_table_7 = final.method.isin(["MAE", "PMAE, component target"])
+finetuned = runs(final[of_table_7 | (final.seed == seeds[0])], finetune=True)
+untrained = final[(final.method == "MAE, 75% hidden") & (final.seed == seeds[0])]
+scratch = runs(untrained, {"From random weights": {}}, from_scratch=True)
+
+probes = final.groupby(["dataset", "method"])[["linear", "linear_mean", "mlp", "knn"]].agg(spread)
+tuned_up = pd.concat([finetuned, scratch]).groupby(["dataset", "method"]).finetune.agg(spread)
+table(probes.join(tuned_up, how="outer"))
 
 # %% [markdown]
-# ## Does the probe matter?
-#
-# The paper fits its linear probe by SGD, on the [CLS] token as it comes. A score of that kind can
-# be low just because the features have an awkward scale, which logistic regression on standardised
-# features does not mind. Nor does either loss act on [CLS] directly, so the mean of the patch
-# tokens may hold more. Where one class is much larger than another, the table adds two scores that
-# naming the largest class cannot win.
+# These are the baselines for the linear probe. Balanced accuracy and AUC are in `final` too, for
+# data where one class is much larger than the others.
 
 # %%
-show(*(table(protocols_table(study)) for study in results.studies))
+table(final.groupby("dataset")[["edges", "pixels", "untrained"]].mean())
 
 # %% [markdown]
-# ## Verdicts
-#
-# We added the question on the mean of the patch tokens after seeing the table above for
-# `pbc_blood`, so on that set it is no fresh test. Its ratios are still those that the preset's own
-# features chose.
-
-# %% tags=["design"]
-results.claims = [
-    Claim("PMAE beats the standard MAE", "table 1", PMAE, MAE_STANDARD),
-    Claim("PMAE beats MAE, each at its best ratio", "table 1", PMAE, MAE),
-    Claim("It does so by the MLP probe too", "table 1", PMAE, MAE, by="mlp"),
-    Claim("It does so by k-NN too", "table 5", PMAE, MAE, by="knn"),
-    Claim("PMAE beats MAE, each at a random ratio", "table 1", PMAE_RANDOM, MAE_RANDOM),
-    Claim("PMAE at a random ratio beats the tuned MAE", "section 1", PMAE_RANDOM, MAE),
-    Claim(
-        "After fine-tuning, PMAE with the component target beats MAE",
-        "table 7",
-        COMPONENTS,
-        MAE,
-        by="finetune",
-    ),
-    Claim(
-        "With the mean of the patch tokens as features, PMAE beats MAE",
-        None,
-        by_mean_token(PMAE),
-        by_mean_token(MAE),
-    ),
-    Claim("A mask for each image beats one for a batch", None, PMAE_EACH, PMAE),
-]
+# The paper's claims on fine-tuning and on random ratios rest on these two differences:
 
 # %%
-pages.verdicts(results)
+table(after_finetuning := compare(finetuned, "PMAE, component target", "MAE", "finetune"))
+table(at_random := compare(final, "PMAE, random ratio", "MAE, random ratio"))
 
-# %% [markdown]
-# ## At the paper's scale
-#
-# These are the paper's linear accuracies, in the cells that we have not run.
+# %% tags=["remove-input"]
+if parameters.ours:
+    by_mean = (
+        compare(final, "PMAE, component target", "MAE", "linear_mean").loc["pbc_blood"].iloc[0]
+    )
+    by_image = compare(final, "PMAE, a mask for each image", "PMAE, pixel target")
+    assert list(after_finetuning.low > 0) == list(by_image.low > 0) == [False, True, False]
+    assert (at_random.high < 0).all() and by_mean.low > 0
+    prose(f"""
+    With a random ratio, PMAE is behind MAE on every set. After fine-tuning it is ahead on blood cells, and the other two
+    intervals include zero.
 
-# %%
-pages.not_run(results)
-
-# %% [markdown]
-# This fills one column, given a GPU. For another, name `tinyimagenet`, `dermamnist`, `bloodmnist`
-# or `pathmnist`. The grid has each of the authors' best ratios.
-#
-# ```bash
-# papermill notebooks/main_results.ipynb out.ipynb -p preset paper -p dataset cifar10 \
-#     -p ratios "[0.1, 0.2, 0.3, 0.6, 0.75, 0.8, 0.9]"
-# ```
-
-# %% [markdown]
-# ## Answer
-
-# %%
-answer(
-    findings.lead(results, "By linear probe and each at its best ratio, PMAE", PMAE, "MAE", MAE),
-    findings.lead(results, "With the component target, it", COMPONENTS, "MAE", MAE),
-    findings.against_baselines(results),
-    findings.published_against_pixels(results, MAE_STANDARD),
-)
+    Two further results favour PMAE, both on blood cells. Probing the mean of the patch tokens in place of [CLS] changes the
+    component target's difference from MAE to {points(by_mean)}; we looked at this after seeing the table. And a mask for each image,
+    in place of one for the batch, changes accuracy by {points(by_image.loc["pbc_blood"].iloc[0])}. A short run sees few masks when each
+    batch has only one.
+    """)

@@ -7,144 +7,132 @@
 # ---
 
 # %% [markdown]
-# # How much to hide
+# # The masking ratio
+#
+# How much should each method hide? MAE's ratio is a share of the patches, and PMAE's is a share of
+# the variance. The paper finds that MAE's best ratio differs from one data set to the next, that
+# PMAE does best at 10% to 20% on all of them, and that PMAE depends less on the choice (its figures
+# 5, 6 and 10).
 
-# %% tags=["remove-input"]
-from pmae_experiments.display import Answer
+# %% tags=["hide-cell"]
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
 
-answer = Answer()
-
-# %% [markdown]
-# MAE's ratio is a share of the patches, and PMAE's a share of the variance. The paper finds that
-# MAE's best ratio differs from one data set to the next, and that PMAE does best at 10% to 20% on
-# all of them. This chapter repeats its figures 5, 6 (right) and 10. All scores in its plots are on
-# validation, since these are the runs from which the oracle ratios are chosen.
-
-# %% tags=["design", "hide-cell"]
-from pmae_experiments import findings, pages
-from pmae_experiments.claims import Claim, mean_at, spread
-from pmae_experiments.design import Arm, Experiment
-from pmae_experiments.display import frame, table
+from pmae_experiments.comparing import compare
+from pmae_experiments.display import (
+    figure,
+    look,
+    points,
+    prose,
+    spread,
+    table,
+)
 from pmae_experiments.notebook import Parameters
-from pmae_experiments.plots.components import by_ratio, really_hidden
-from pmae_experiments.results import Results
-from pmae_experiments.tables.components import sensitivity_table
+from pmae_experiments.runs import runs
 
 parameters = Parameters(globals(), own=["datasets", "ratios"])
 
-# %% tags=["parameters", "protocol"]
+# %% tags=["parameters", "protocol", "hide-cell"]
 dataset = None  # one name or path
-datasets = None  # or several; with neither, those of the experiment below
+datasets = None  # or several; with neither, those named below
 preset = "reduced"
 seeds = [0, 1, 2]
-ratios = [0.1, 0.3, 0.5, 0.75, 0.9]  # one grid for every arm that is tuned
+ratios = [0.1, 0.3, 0.5, 0.75, 0.9]  # every method that is tuned chooses among these
 
-# %% tags=["design"]
-configs = parameters.configs()
-MAE_STANDARD = Arm("MAE, standard", dict(masking="patch", ratio=0.75), curve=True)
-MAE = Arm("MAE, oracle", dict(masking="patch"), "ratio", ratios, curve=True)
-PMAE = Arm("PMAE, oracle", dict(masking="pca"), "ratio", ratios, curve=True)
-PMAE_EACH = Arm("PMAE, a mask for each image", dict(mask_per="image"), ratio_of=PMAE, curve=True)
-arms = [MAE_STANDARD, MAE, PMAE, PMAE_EACH]
-experiment = Experiment(arms, datasets=["cifar10", "pbc_blood", "ham10000"], swept=[MAE, PMAE])
-results = Results("masking_ratio", experiment, configs, datasets)
-
-# %% [markdown]
-# Each tuned arm takes its best value on validation, with the first seed. The `swept` arms
-# run their whole grid with the other seeds too, which `results.sweep(every_seed=True)` lists.
-
-# %% tags=["run"]
-sweep = results.sweep()  # a DataFrame; it trains what has no record
-best = sweep.loc[sweep.groupby(["dataset", "arm"], sort=False).linear_val.idxmax()]
-final = results.final(best)  # another: a row for each arm and seed, scored on test
-frame(best)
-
-# %%
-pages.figure(results, by_ratio, "Accuracy against the masking ratio")
+# %% tags=["remove-input"]
+base, seeds = parameters.experiment(["cifar10", "pbc_blood", "ham10000"])
+if parameters.ours:
+    prose("""
+    **We have not repeated this sweep at the paper's scale.** Our [800-epoch runs](paper_scale.ipynb) take the
+    authors' best ratios. This page sweeps the ratio with a small encoder, and
+    [the chapter on scale](scaling.ipynb#the-best-ratio-at-each-scale) lists the best ratio for each size of model.
+    """)
 
 # %% [markdown]
-# A band is the standard deviation over the seeds, where a sweep has several. The first seed alone
-# makes the choice. The mask for each image is run at PMAE's chosen ratio only, and its point is
-# the mean of all its seeds.
-
-# %%
-pages.tuning(results, *experiment.swept)
-
-# %% [markdown]
-# The authors' own best ratios are in their code. They chose them on the split that they report.
-
-# %%
-pages.ratios(results)
-
-# %% [markdown]
-# ## Sensitivity
+# ## Accuracy at each ratio
 #
-# A method that hardly minds its ratio saves its user the sweep. But so does one that learns nothing
-# at any ratio, so read the spread together with the mean.
+# We train each method at each ratio. These runs choose the ratio for the other chapters, so
+# they are scored on validation images alone. `runs` returns a DataFrame, and trains any run that
+# has no record yet. The two costliest sets get one seed, and a band is the standard deviation over several.
 
 # %%
-table(sensitivity_table(results.studies))
-
-# %% [markdown]
-# ## What is really hidden
-#
-# PMAE's ratio is an upper limit. A mask [stops short](../method.md#drawing-a-mask) of the first
-# component that would take it over the ratio, and the first few components hold much of the
-# variance. So a mask may hide far less than was asked for. It hides more only when the very first
-# component of the shuffle is too large by itself. The paper does not report this share.
-
-# %%
-pages.figure(results, really_hidden, "The share of the variance that masks hid at each ratio")
-
-# %% [markdown]
-# ## Verdicts
-#
-# The paper shows these results in plots alone, so two of the claims have no published figure here.
-
-# %% tags=["design"]
-low, high = mean_at(PMAE, low=True), mean_at(PMAE, low=False)
-results.claims = [
-    Claim("MAE's best ratio beats the standard 75%", "figure 5", MAE, MAE_STANDARD),
-    Claim(
-        "PMAE does better at a ratio up to 20% than at the higher ones, on average",
-        "figures 5 and 10",
-        low,
-        high,
-    ),
-    Claim(
-        "MAE's accuracy has a larger standard deviation over the ratios than PMAE's",
-        "figure 6",
-        spread(MAE),
-        spread(PMAE),
-    ),
+methods = {"MAE": dict(masking="patch"), "PMAE, pixel target": dict(target="pixels")}
+costly = ["cifar10", "ham10000"] if preset == "reduced" else []
+sweep = [
+    runs(c, methods, ratio=ratios, seed=seeds[:1] if c.dataset in costly else seeds, tuning=True)
+    for c in base
 ]
+sweep = pd.concat(sweep, ignore_index=True)
 
-# %%
-pages.verdicts(results)
-
-# %% [markdown]
-# ## At the paper's scale
-#
-# These are the paper's linear accuracies, in the cells that we have not run.
-
-# %%
-pages.not_run(results)
+grid = sns.relplot(sweep, x="ratio", y="linear_val", col="panel", kind="line", dashes=False, errorbar="sd",
+                   height=2.7, aspect=0.95, facet_kws=dict(sharey=False), **look(sweep))  # fmt: skip
+grid.set_titles("{col_name}").set_axis_labels("Masking ratio", "Validation accuracy, %")
+sns.move_legend(grid, "upper center", bbox_to_anchor=(0.42, 0), ncols=2, title=None)
+figure("Linear-probe accuracy against the masking ratio", sweep)
 
 # %% [markdown]
-# This fills one column, given a GPU. For another, name `tinyimagenet`, `dermamnist`, `bloodmnist`
-# or `pathmnist`. The grid has each of the authors' best ratios.
-#
-# ```bash
-# papermill notebooks/masking_ratio.ipynb out.ipynb -p preset paper -p dataset cifar10 \
-#     -p ratios "[0.1, 0.2, 0.3, 0.6, 0.75, 0.8, 0.9]"
-# ```
-
-# %% [markdown]
-# ## Answer
+# The table has each method's best ratio with the first seed, and how much its accuracy varies over the ratios. A method
+# that learns little at any ratio varies little too, so read the standard deviation with the mean.
 
 # %%
-answer(
-    findings.chosen_ratios(results, MAE, PMAE),
-    findings.lead(results, "PMAE at up to 20%", low, "its mean at higher ratios", high),
-    findings.lead(results, "On test, MAE's best ratio", MAE, "the standard 75%", MAE_STANDARD),
+first = sweep[sweep.seed == seeds[0]]
+best = first.loc[first.groupby(["dataset", "method"], sort=False).linear_val.idxmax()]
+by_seed = sweep.groupby(["dataset", "method", "seed"], sort=False).linear_val.agg(["mean", "std"])
+over_ratios = best.set_index(["dataset", "method"])[["ratio", "linear_val"]].join(
+    by_seed.groupby(["dataset", "method"]).mean()
 )
+names = {
+    "linear_val": "Accuracy there",
+    "mean": "Mean over the ratios",
+    "std": "Standard deviation",
+}
+table(over_ratios.rename(columns=names))
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    mae, pmae = (over_ratios.xs(name, level="method") for name in methods)
+    assert (mae["mean"] > pmae["mean"]).all() and pmae.ratio.max() < mae.ratio.min()
+    assert list(mae["std"] > pmae["std"]) == [True, True, False]
+    prose(f"""
+    With this encoder, PMAE prefers to hide little ({pmae.ratio.min():.0%} to {pmae.ratio.max():.0%}) and MAE much
+    ({mae.ratio.min():.0%} to {mae.ratio.max():.0%}), as in the paper. PMAE's accuracy varies less over the ratios on two
+    of the three sets, but it is also lower on average on all three.
+    """)
+
+# %% [markdown]
+# ## Does tuning beat the standard 75%?
+#
+# Now each method is trained with every seed at its best ratio, and scored on test. The last columns
+# are baselines that need no pre-training.
+
+# %%
+standard = runs(base, {"MAE, 75% hidden": dict(masking="patch", ratio=0.75)}, seed=seeds)
+final = pd.concat([standard, runs(best, seed=seeds)])
+table(final.groupby(["dataset", "method"])[["linear", "untrained", "edges"]].agg(spread))
+table(gain := compare(final, "MAE", "MAE, 75% hidden"))
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    assert list(mae.ratio == 0.75) == [True, False, True] and (gain.low <= 0).all()
+    prose(f"""
+    It does not at this scale. On two sets the sweep chose 75% itself, so both rows are the same runs. On `pbc_blood`,
+    tuning changed test accuracy by {points(gain.loc["pbc_blood", "MAE"])}.
+    """)
+
+# %% [markdown]
+# ## How much PMAE really hides
+#
+# PMAE's ratio is an upper limit. A mask [stops](../method.md#drawing-a-mask) before the first
+# component that would take it over the ratio, and the first few components hold much of the
+# variance. So a mask may hide far less than was asked for. The paper does not report this share.
+
+# %%
+masks = first[first.masking == "pca"]
+masks = masks.assign(hidden=[record["hidden_share"]["mean"] for record in masks.record])
+axes = plt.figure(figsize=(4.5, 3)).gca()
+axes.axline((0, 0), slope=1, color="black", ls="--", lw=1, label="As asked for")
+sns.lineplot(masks, x="ratio", y="hidden", hue="dataset", palette="flare", marker=".")
+axes.set(xlabel="Masking ratio", ylabel="Mean share of the variance hidden")
+axes.legend()
+figure("The share of the variance that PMAE's masks hid at each ratio", masks)

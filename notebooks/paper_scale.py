@@ -7,36 +7,26 @@
 # ---
 
 # %% [markdown]
-# # At the paper's scale
+# # PMAE against MAE at the paper's scale
 #
-# This is the paper's own comparison: ViT-T/8 for 800 epochs, at the authors' best ratios. It needs
-# a GPU. The page trains nothing, and shows whichever of these runs have a record. Those that do
-# were trained on an H100, with one seed each. One command makes the rest, in the order below, and
-# [the manual](../manual/gpu.md) explains it.
-#
-# ```bash
-# python -m pmae_experiments.runner paper_scale
-# ```
+# This is the paper's own comparison: a ViT-T/8 is pre-trained for 800 epochs with each method, at
+# the ratio that the authors found best. It is then frozen, and a classifier is fitted to its [CLS]
+# token. The page shows the runs that have a record, and trains nothing.
 
 # %% tags=["design", "hide-cell"]
 from pmae.settings import as_list
-from pmae_experiments.notebook import Parameters
-from pmae_experiments.published import counterpart
+from pmae_experiments.notebook import COUNTERPARTS, Parameters
 
 parameters = Parameters(globals(), own=["datasets"])
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "hide-cell"]
 datasets = ["cifar10", "bloodmnist", "dermamnist", "pathmnist", "tinyimagenet", "pbc_blood"]
 preset = "paper"
 seeds = [0, 1, 2]
 
-# %% [markdown]
-# The ratios are the best ones in the authors' code. `pbc_blood` has BloodMNIST's source images, and
-# takes its ratios. Any other data set takes those of CIFAR-10.
-
-# %% tags=["design"]
+# %% tags=["design", "hide-cell"]
 configs = parameters.configs()
-BEST_RATIOS = {  # of MAE, of PMAE's pixel target, and of its component target
+BEST_RATIOS = {  # in the authors' code: of MAE, of PMAE's pixel target, and of its component target
     "cifar10": (0.8, 0.1, 0.1),
     "tinyimagenet": (0.9, 0.1, 0.2),
     "dermamnist": (0.8, 0.2, 0.2),
@@ -46,60 +36,210 @@ BEST_RATIOS = {  # of MAE, of PMAE's pixel target, and of its component target
 
 
 def methods(dataset):
-    """In order of worth, by their rows in the paper's tables."""
-    mae, pixels, components = BEST_RATIOS.get(counterpart(dataset), BEST_RATIOS["cifar10"])
+    """Any data set that is not the paper's takes the ratios of CIFAR-10."""
+    mae, pixels, components = BEST_RATIOS.get(
+        COUNTERPARTS.get(dataset, dataset), BEST_RATIOS["cifar10"]
+    )
     return {
-        ("MAE", "oracle", "pixels"): dict(masking="patch", ratio=mae),
-        ("PMAE", "oracle", "components"): dict(target="components", ratio=components),
-        ("MAE", "standard", "pixels"): dict(masking="patch", ratio=0.75),
-        ("PMAE", "oracle", "pixels"): dict(target="pixels", ratio=pixels),
-        ("KMAE", "oracle", "components"): dict(masking="kernel", target="components", ratio=0.3),
+        "MAE": dict(masking="patch", ratio=mae),
+        "PMAE, component target": dict(target="components", ratio=components),
+        "MAE, 75% hidden": dict(masking="patch", ratio=0.75),
+        "PMAE, pixel target": dict(target="pixels", ratio=pixels),
+        "KMAE": dict(masking="kernel", target="components", ratio=0.3),
     }
 
 
-def runs():
+def planned():
     for dataset in [configs[0].dataset] if "dataset" in configs[0].given else as_list(datasets):
         size = 64 if dataset in BEST_RATIOS and dataset != "cifar10" else None
         for base in configs:
             base = base.replace(dataset=dataset, image_size=base.image_size or size, curve=True)
-            for method, settings in methods(dataset).items():
-                yield method, base.replace(**settings)
+            yield from (
+                (name, base.replace(**changes)) for name, changes in methods(dataset).items()
+            )
 
 
 def plan():
-    for (name, _, target), config in runs():
-        yield (
-            f"{config.dataset}, {name}, {target}, ratio {config.ratio}, seed {config.seed}",
-            config,
-        )
+    return [(f"{c.dataset}, {name}, seed {c.seed}", c) for name, c in planned()]
 
+
+# %% tags=["hide-cell"]
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+
+from pmae_experiments.comparing import compare
+from pmae_experiments.display import (
+    dashed,
+    figure,
+    look,
+    picture,
+    points,
+    prose,
+    signed,
+    spread,
+    table,
+)
+from pmae_experiments.published import published
+from pmae_experiments.runs import runs
 
 # %% [markdown]
-# ## Results
+# ## Accuracy
 #
-# Ours is the test accuracy in percent on [CLS], by the paper's SGD probe and by logistic
-# regression. The published figures have the SGD probe, and [choose on the split that they
-# report](../differences.md). Those under `pbc_blood` are for BloodMNIST, which has another split
-# and 64 px where ours has 32.
+# These are test accuracies in percent. The published ones come from a linear probe that is trained
+# by SGD, so we give that probe beside our own, which is logistic regression. The last column is a
+# linear probe on fixed Gabor features, which need no training.
 
 # %%
-from pmae.results.frames import as_frame
-from pmae_experiments.display import paragraph, show, table
-from pmae_experiments.notebook import project_data, project_store
-from pmae_experiments.published import Published
-from pmae_experiments.tables.components import planned_table
+final = runs(planned(), train=False)
+columns = ["linear_sgd", "linear", "linear_mean", "mlp", "knn", "edges"]
+scores = final.groupby(["dataset", "method"], sort=False)[columns].agg(spread)
+theirs = published().query("probe == 'linear'").set_index(["dataset", "method"]).accuracy
+scores.insert(0, "Published", [theirs.get((COUNTERPARTS.get(d, d), m)) for d, m in scores.index])
+table(scores)
 
-planned = list(runs())
-records = project_store().find_all(config for _, config in planned)
-final = as_frame(filter(None, records))  # a DataFrame, with a row for each run that has a record
-show(
-    paragraph(f"{len(final)} of the plan's {len(planned)} runs have a record."),
-    table(planned_table(planned, records, Published(project_data("")))),
-)
+# %%
+COMPONENTS, PIXELS = "PMAE, component target", "PMAE, pixel target"
+table(gaps := compare(final, [COMPONENTS, PIXELS], "MAE"))
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    from pmae.errors import plural
+
+    cifar = final[final.dataset == "cifar10"]
+    ours, printed, edges = (
+        cifar.groupby("method").linear.mean(),
+        theirs["cifar10"],
+        cifar.edges.mean(),
+    )
+    main, blood = gaps.loc["cifar10", COMPONENTS], gaps.loc["pbc_blood", COMPONENTS]
+    by_mean = compare(final, COMPONENTS, "MAE", "linear_mean").loc["pbc_blood", COMPONENTS]
+    seeds_run = plural(int((cifar.method == "MAE").sum()), "seed")
+    assert all(
+        abs(ours[name] - printed[name]) < 4 and ours[name] < edges for name in (COMPONENTS, PIXELS)
+    )
+    assert (
+        ours["MAE"] > max(printed["MAE"] + 15, edges)
+        and main.high < 0
+        and blood.high < 0 < by_mean.low
+    )
+    prose(f"""
+    **PMAE reproduces, and its baseline does not.** On CIFAR-10, both forms of PMAE come within 4 points of their published
+    accuracy. Our MAE reaches {ours["MAE"]:.1f}%, which is {ours["MAE"] - printed["MAE"]:.1f} points above the published
+    {printed["MAE"]}%. So the ranking reverses: PMAE less MAE is {points(main)}. MAE is also the only method that beats the
+    Gabor features. [We do not know why](low_baseline.ipynb) the published MAE is lower.
+
+    We have {seeds_run} of each method, trained on an H100 in bf16. An interval over test images says how much the choice of
+    those images matters. It says nothing of how much another seed would differ.
+
+    On blood cells the answer depends on which features are probed. By the [CLS] token, PMAE less MAE is {points(blood)}.
+    By the mean of the patch tokens it is {points(by_mean)}. The published figures in those rows are for BloodMNIST, which has
+    the same source images as `pbc_blood` under [another split](../datasets.md), and at 64 px where ours have 32.
+    """)
+
+# %% [markdown]
+# ## Learning curves
+#
+# Our curves are on validation images. The published ones come with the authors' code, and are on
+# test images.
+
+# %% tags=["hide-input"]
+first = final[
+    (final.dataset == final.dataset.head(1).sum()) & final.method.isin(["MAE", COMPONENTS])
+]
+if len(first):
+    curves = first.join(pd.DataFrame([record["curve"] for record in first.record], first.index))
+    curves = curves.explode(["progress", "val"]).astype(dict(progress=float, val=float))
+    curves = curves.assign(epochs=curves.progress * curves.epochs, accuracy=curves.val)
+    earlier = published("published-epochs")
+    earlier = earlier[earlier.dataset.isin(first.dataset) & earlier.method.isin(first.method)]
+
+    axes = plt.figure(figsize=(6, 3.6), layout="constrained").gca()
+    for whose, frame, line in (("ours", curves.reset_index(), "-"), ("published", earlier, ":")):
+        if len(frame):
+            sns.lineplot(
+                frame, x="epochs", y="accuracy", dashes=False, ls=line, legend=False, **look(frame)
+            )
+        for name, last in frame[frame.epochs == frame.epochs.max()].groupby("method"):
+            place = last.epochs.max(), last.accuracy.mean()
+            words = f"{name.split(',')[0]}, {whose}"
+            axes.annotate(
+                words,
+                place,
+                (7, -3),
+                textcoords="offset points",
+                color=look(frame)["palette"][name],
+            )
+    dashed(first.edges_val)
+    axes.text(
+        0.01,
+        first.edges_val.mean(),
+        "Gabor features, no training",
+        va="bottom",
+        transform=axes.get_yaxis_transform(),
+    )
+    axes.set(xlabel="Epochs of pre-training", ylabel="Linear-probe accuracy, %", xlim=(0, None))
+    description = "Accuracy against epochs for MAE and PMAE, ours and as published"
+    drawn = picture(axes.figure, description)  # for the front page
+    figure(description, first)
+
+# %% [markdown]
+# ## The paper's claims
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    targets = compare(cifar, COMPONENTS, PIXELS).iloc[0]
+    kernel = compare(cifar, "KMAE", COMPONENTS).difference.map(signed)
+    at, then = (frame.groupby(["method", "epochs"]).accuracy.mean() for frame in (curves, earlier))
+    early = [curve[COMPONENTS, 200] - curve["MAE", 800] for curve in (then, at)]
+    tuned = (
+        published()
+        .query("probe == 'finetune' and dataset == 'cifar10'")
+        .set_index("method")
+        .accuracy
+    )
+    assert targets.low > 0 > early[1] and gaps.loc["cifar10", PIXELS].high < 0
+    prose(f"""
+    Each figure is the claimed gain in accuracy on CIFAR-10, in points. Ours are after 800 epochs, with {seeds_run}. A link
+    leads to the chapter, which also has smaller runs.
+
+    | Claim | Published | Ours | Outcome |
+    |---|---|---|---|
+    | PMAE beats MAE, with the pixel target | {signed(printed[PIXELS] - printed["MAE"])} | {signed(ours[PIXELS] - ours["MAE"])} | Reversed |
+    | PMAE beats MAE, with the component target | {signed(printed[COMPONENTS] - printed["MAE"])} | {signed(main.difference)} | Reversed |
+    | [After 200 epochs, it beats the finished MAE](training_curves.ipynb) | {signed(early[0])} | {signed(early[1])} | Reversed, on validation |
+    | [The component target beats the pixel target](pixel_vs_pc_target.ipynb) | {signed(printed[COMPONENTS] - printed[PIXELS])} | {signed(targets.difference)} | Reproduced |
+    | [Kernel PCA beats PCA](kernel_pca.ipynb) | {signed(printed["KMAE"] - printed[COMPONENTS])} | {"".join(kernel)} | {"See its chapter" if len(kernel) else "Not run at this scale"} |
+    | [PMAE beats MAE after fine-tuning](main_results.ipynb) | {signed(tuned[COMPONENTS] - tuned["MAE"])} | | Not run at this scale |
+    | [PMAE depends less on its ratio](masking_ratio.ipynb) | A plot | | Not run at this scale |
+    """)
+
+# %% [markdown]
+# ## The remaining runs
+#
+# Given a GPU, this command trains the rest of the plan in its order, and this page takes up each
+# record. [The manual](../manual/gpu.md) explains it.
+#
+# ```bash
+# python -m pmae_experiments.runner paper_scale
+# ```
+
+# %% tags=["remove-input"]
+prose(f"{len(final)} of the plan's {len(plan())} runs have a record.")
 
 # %% tags=["remove-cell"]
-from myst_nb import glue
+if parameters.ours and not parameters.scripted:
+    from myst_nb import glue
 
-for (method, config), record in zip(planned, records, strict=True):
-    if record and (config.dataset, config.seed, method[1]) == ("cifar10", 0, "oracle"):
-        glue(f"{method[0]}_{method[2]}", record["scores"]["linear"]["test"], display=False)
+    values = dict(
+        curves=drawn,
+        seeds=seeds_run,
+        edges=edges,
+        gap=-main.difference,
+        low=-main.high,
+        high=-main.low,
+    )
+    for key, name in dict(mae="MAE", components=COMPONENTS, pixels=PIXELS).items():
+        values |= {key: ours[name], f"{key}_published": printed[name]}
+    for key, value in values.items():
+        glue(key, float(value) if isinstance(value, float) else value, display=False)

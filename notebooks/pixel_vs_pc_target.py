@@ -8,117 +8,97 @@
 
 # %% [markdown]
 # # Pixels or components as the target
-
-# %% tags=["remove-input"]
-from pmae_experiments.display import Answer
-
-answer = Answer()
-
-# %% [markdown]
-# Once components are hidden, there are [two ways to score the
-# prediction](../method.md#two-targets). The paper's main text turns the hidden part back into
-# pixels and normalises each patch (its Eq. 3.1). Its appendix compares the hidden coefficients as
-# they are (Eq. A.1), and finds that better (table 6).
+#
+# Once components are hidden, there are [two ways to score the prediction](../method.md#two-targets).
+# The paper's main text turns the hidden part back into pixels and normalises each patch (its
+# Eq. 3.1). Its appendix compares the hidden coefficients as they are (Eq. A.1), and finds that
+# better (table 6).
 #
 # The two differ in more than their coordinates. The pixel target gives every patch the same weight,
 # and also penalises any output outside the hidden components. The component target ignores such
-# output, and weighs each component by its variance. We compare them at their own best ratios, and
-# at a random one. A row that names no target has the pixel target.
+# output, and weighs each component by its variance.
 
-# %% tags=["design", "hide-cell"]
-from pmae_experiments import findings, pages
-from pmae_experiments.claims import Claim
-from pmae_experiments.design import Arm, Experiment
-from pmae_experiments.display import frame
+# %% tags=["hide-cell"]
+import pandas as pd
+import seaborn as sns
+
+from pmae_experiments.comparing import compare
+from pmae_experiments.display import figure, look, points, prose, spread, table
 from pmae_experiments.notebook import Parameters
-from pmae_experiments.results import Results
+from pmae_experiments.published import long_runs, published
+from pmae_experiments.runs import runs
 
 parameters = Parameters(globals(), own=["datasets", "ratios"])
 
-# %% tags=["parameters", "protocol"]
+# %% tags=["parameters", "protocol", "hide-cell"]
 dataset = None  # one name or path
-datasets = None  # or several; with neither, those of the experiment below
+datasets = None  # or several; with neither, those named below
 preset = "reduced"
 seeds = [0, 1, 2]
-ratios = [0.1, 0.3, 0.5, 0.75, 0.9]  # one grid for every arm that is tuned
+ratios = [0.1, 0.3, 0.5, 0.75, 0.9]  # every method that is tuned chooses among these
 
-# %% tags=["design"]
-configs = parameters.configs()
-PMAE = Arm("PMAE, oracle", dict(masking="pca"), "ratio", ratios, curve=True)
-PMAE_RANDOM = Arm("PMAE, random", dict(masking="pca", ratio="random"))
-PMAE_EACH = Arm("PMAE, a mask for each image", dict(mask_per="image"), ratio_of=PMAE, curve=True)
-COMPONENTS = Arm("PMAE, component target", dict(target="components"), "ratio", ratios, curve=True)
-COMPONENTS_RANDOM = Arm("PMAE, component target, random", dict(target="components", ratio="random"))
-COMPONENTS_EACH = Arm(
-    "PMAE, component target, a mask for each image",
-    dict(target="components", mask_per="image"),
-    ratio_of=COMPONENTS,
-)
-arms = [PMAE, PMAE_RANDOM, PMAE_EACH, COMPONENTS, COMPONENTS_RANDOM, COMPONENTS_EACH]
-experiment = Experiment(
-    arms, datasets=["cifar10", "pbc_blood"], extra=[COMPONENTS_RANDOM, COMPONENTS_EACH]
-)
-results = Results("pixel_vs_pc_target", experiment, configs, datasets)
+# %% tags=["remove-input"]
+base, seeds = parameters.experiment(["cifar10", "pbc_blood"])
+if parameters.ours:
+    gap = compare(long_runs(), "PMAE, component target", "PMAE, pixel target").iloc[0]
+    theirs = (
+        published().query("dataset == 'cifar10' and probe == 'linear'").set_index("method").accuracy
+    )
+    assert gap.low > 0
+    prose(f"""
+    **At the paper's scale the component target is better, as published.** After [800 epochs of CIFAR-10](paper_scale.ipynb),
+    ViT-T/8 reaches {gap.score:.1f}% linear-probe accuracy with it, and {gap["PMAE, pixel target"]:.1f}% with the pixel target.
+    The published pair is {theirs["PMAE, component target"]}% and {theirs["PMAE, pixel target"]}%. Our difference is
+    {points(gap)}, over {gap.over}. The rest of this page has a small encoder, with three seeds.
+    """)
 
 # %% [markdown]
-# Each tuned arm takes its best value on validation, with the first seed. On `cifar10`, an
-# `extra` arm is trained only if you name that set.
-
-# %% tags=["run"]
-sweep = results.sweep()  # a DataFrame; it trains what has no record
-best = sweep.loc[sweep.groupby(["dataset", "arm"], sort=False).linear_val.idxmax()]
-final = results.final(best)  # another: a row for each arm and seed, scored on test
-frame(best)
-
-# %%
-pages.comparison(results)
-
-# %%
-pages.scores(results)
-
-# %% [markdown]
-# ## Choosing the ratios
+# ## Each at its best ratio
 #
-# These are the linear probe's validation scores, with the first seed.
+# Each target chooses its ratio on validation, with the first seed.
 
 # %%
-pages.tuning(results, PMAE, COMPONENTS)
+methods = {
+    "PMAE, pixel target": dict(target="pixels"),
+    "PMAE, component target": dict(target="components"),
+}
+sweep = runs(base, methods, ratio=ratios, tuning=True)
+best = sweep.loc[sweep.groupby(["dataset", "method"], sort=False).linear_val.idxmax()]
+
+grid = sns.relplot(sweep, x="ratio", y="linear_val", col="panel", kind="line", dashes=False,
+                   height=2.7, aspect=1.2, facet_kws=dict(sharey=False), **look(sweep))  # fmt: skip
+grid.set_titles("{col_name}").set_axis_labels("Masking ratio", "Validation accuracy, %")
+sns.move_legend(grid, "upper center", bbox_to_anchor=(0.4, 0), ncols=2, title=None)
+figure("Linear-probe accuracy of each target against the masking ratio", sweep)
 
 # %% [markdown]
-# ## Verdicts
+# These are the test accuracies of the chosen runs, in percent. A ± is the standard deviation over
+# the seeds. The Gabor features need no training.
 
-# %% tags=["design"]
-results.claims = [
-    Claim("The component target beats the pixel target", "table 6", COMPONENTS, PMAE),
-    Claim("At a random ratio, it does so too", None, COMPONENTS_RANDOM, PMAE_RANDOM),
+# %%
+final = runs(best, seed=seeds)
+columns = ["linear", "linear_mean", "mlp", "knn", "edges"]
+table(final.groupby(["dataset", "method", "ratio"])[columns].agg(spread))
+table(gaps := compare(final, "PMAE, component target", "PMAE, pixel target"))
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    assert ((gaps.low < 0) & (gaps.high > 0)).all()
+    prose("""
+    Both intervals include zero, so the small runs do not decide between the targets. One run with
+    [four layers and 30 epochs](scaling.ipynb#other-changes) favours the pixel target.
+    """)
+
+# %% [markdown]
+# ## With a random ratio, or a mask for each image
+#
+# Does the comparison depend on how the masks are drawn?
+
+# %%
+cheap = best[best.dataset != "cifar10"] if parameters.ours else best  # cifar10 costs the most
+variants = {"A random ratio": dict(ratio="random"), "A mask for each image": dict(mask_per="image")}
+varied = [
+    runs(cheap, seed=seeds, **changes).assign(masks=name) for name, changes in variants.items()
 ]
-
-# %%
-pages.verdicts(results)
-
-# %% [markdown]
-# ## At the paper's scale
-#
-# These are the paper's linear accuracies, in the cells that we have not run.
-
-# %%
-pages.not_run(results)
-
-# %% [markdown]
-# This fills one column, given a GPU. For another, name `tinyimagenet`, `dermamnist`, `bloodmnist`
-# or `pathmnist`. The grid has each of the authors' best ratios.
-#
-# ```bash
-# papermill notebooks/pixel_vs_pc_target.ipynb out.ipynb -p preset paper -p dataset cifar10 \
-#     -p ratios "[0.1, 0.2, 0.3, 0.6, 0.75, 0.8, 0.9]"
-# ```
-
-# %% [markdown]
-# ## Answer
-
-# %%
-answer(
-    findings.lead(results, "The component target", COMPONENTS, "the pixel target", PMAE),
-    findings.lead(results, "At a random ratio, it", COMPONENTS_RANDOM, "that one", PMAE_RANDOM),
-    findings.against_baselines(results),
-)
+varied = pd.concat(varied).assign(Masks=lambda frame: frame.masks + ", " + frame.dataset)
+table(compare(varied, "PMAE, component target", "PMAE, pixel target", by="Masks"))

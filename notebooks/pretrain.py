@@ -22,13 +22,14 @@
 # %% tags=["hide-cell"]
 from pathlib import Path
 
+import pandas as pd
+
 from pmae.bases import obtain_basis
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.device import pick_device
 from pmae.results import plots, summary
 from pmae.results.pictures import read_pictures
 from pmae.results.plots.images import reconstruction_caption
-from pmae_experiments import summaries
 from pmae_experiments.display import paragraph, picture, table
 from pmae_experiments.notebook import Parameters, project_store
 from pmae_experiments.store import train_in
@@ -58,7 +59,12 @@ if out is None:
 else:
     outcomes = train_in(Path(str(out)), configs, overwrite)
 record, data = outcomes[0].record, outcomes[0].data
-paragraph(summaries.provenance(record, outcomes[0].trained))
+used, machine = record["config"], record["environment"]
+paragraph(
+    f"{'This run' if outcomes[0].trained else 'A stored record'}: the preset {used['preset']} on",
+    f"{record['data']['name']}, with {used['masking']} masking at a ratio of {used['ratio']}. Its {used['epochs']} epochs",
+    f"took {record['training_seconds']:.0f} s ({machine['hardware']}, {machine['precision']}).",
+)
 
 # %% [markdown]
 # ## The images
@@ -115,13 +121,15 @@ picture(plots.loss_curve(*(o.record for o in outcomes)), "The training loss agai
 #
 # Each probe is fitted on the frozen encoder's features of the training images, and makes its
 # choices on validation. The bar to clear is what the same linear probe reaches with no
-# pre-training: on the pixels, on a fixed edge map, or on an encoder with random weights.
+# pre-training: on the pixels, on fixed Gabor features, or on an encoder with random weights.
 
 # %%
 picture(plots.scores(record), "The probes beside the baselines") if record["scores"] else None
 
 # %%
-table(summary.score_table(record)) if record["scores"] else None
+if record["scores"]:
+    header, *rows = summary.score_table(record)
+    table(pd.DataFrame(rows, columns=header))
 
 # %%
 paragraph(

@@ -7,58 +7,65 @@
 # ---
 
 # %% [markdown]
-# # Set-up
+# # Experimental set-up
 #
-# The paper trains a ViT-T for 800 epochs in each of its runs, on a GPU. We test its method at the
-# scale in the tables below, which are made from the records. Within a data set, every method has
-# the same encoder, decoder, optimiser, crops and number of images. The tuned ones choose among the
-# same ratios.
+# Within a comparison, every method has the same encoder, decoder, optimiser, crops and number of
+# images. Most chapters lead with the preset `paper`, which needs a GPU, and go on to a preset that
+# two CPU cores can run hundreds of times.
 
 # %% tags=["hide-cell"]
-from myst_nb import glue
+import pandas as pd
 
-from pmae_experiments import findings, front, scaling, verdicts
-from pmae_experiments.chapters import protocol_chapters, protocol_parameters
-from pmae_experiments.display import panel, paragraph, table
-from pmae_experiments.forest import forest
+from pmae import Config, read_records
+from pmae_experiments.display import table
 from pmae_experiments.notebook import Parameters, project_store
-from pmae_experiments.plots.scaling import lead_by_arithmetic
-from pmae_experiments.tables import components as tables
 
-parameters = Parameters(globals(), own=protocol_parameters())
+grids = ["ratios", "kernel_ratio", "gammas", "preimage_gammas"]
+parameters = Parameters(globals(), own=["datasets", *grids])
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "protocol", "hide-cell"]
 dataset = None  # one name or path
-datasets = None  # or several; with neither, those of each chapter
+datasets = None  # or several; with neither, those named below
 preset = "reduced"
 seeds = [0, 1, 2]
-ratios = None  # unset, each chapter's own grid
+ratios = [0.1, 0.3, 0.5, 0.75, 0.9]
 
-# %% [markdown]
-# The chapters that follow declare their own experiments. This runs them all, as they stand there.
-
-# %%
+# %% tags=["hide-input"]
+base, seeds = parameters.experiment(["cifar10", "pbc_blood", "ham10000"])
 given, store = parameters.given(), project_store()
-experiments = {
-    chapter.name: chapter.results(chapter.taken(given), store, run=True)
-    for chapter in protocol_chapters()
-}
-every = [results for group in experiments.values() for results in group]
-main = experiments["main_results"][0].studies
 
-# %%
-table(tables.scale_table(main))
 
-# %%
-table(tables.settings_table(main[0]))
+def described(c):
+    return {
+        "Encoder": f"{c.depth} layers of width {c.width}",
+        "Decoder": f"{c.decoder_depth} of width {c.decoder_width}",
+        "Optimiser": {"muon": "Muon and AdamW", "adamw": "AdamW"}[c.optimizer],
+        "Batch size": c.batch_size,
+        "Smallest crop": f"{c.crop_area:.0%}",
+    }
+
+
+settings = {c.preset: described(c) for c in (Config(preset="paper"), base[0])}
+table(pd.DataFrame(settings).rename_axis("Preset"))
+sizes = [
+    (s.name, s.train, s.resolve(c))
+    for c, s in zip(base, store.sources(base, download=True), strict=True)
+]
+sizes = [(name, f"{train:,}", c.image_size, c.epochs) for name, train, c in sizes]
+table(
+    pd.DataFrame(
+        sizes, columns=["dataset", "Training images", "Pixels a side", f"Epochs in {preset}"]
+    )
+)
+table(pd.DataFrame({name: [str(given[name])] for name in ["seeds", *grids] if name in given}))
 
 # %% [markdown]
 # The preset `reduced` keeps the paper's masks, losses, crops and [CLS] features. It shrinks the
-# model and the budget, and trains by Muon in place of the paper's AdamW. We took Muon and its rates
-# from [our recipe](recipe.ipynb), where they were judged by the better pooling, and not by [CLS]
-# alone. The preset has none of our other additions.
+# model and the budget, and trains by Muon in place of the paper's AdamW. We took Muon and its
+# learning rates from [our own recipe](recipe.ipynb), where they were judged by the better of [CLS]
+# and the mean token. The preset has none of our other additions.
 #
-# ## Choices and scores
+# ## Tuning and scoring
 #
 # Ratios and kernel widths are chosen by the linear probe on validation, with the first seed. Those
 # runs do not score test. The winner is then trained with every seed, and scored on test once. A
@@ -66,41 +73,28 @@ table(tables.settings_table(main[0]))
 # the basis are the same for all.
 #
 # The linear probe is logistic regression, solved to convergence. [The method](../method.md#scoring)
-# describes the probes, and [Data sets](../datasets.md) the images.
+# describes the probes and the baselines, and [Data sets](../datasets.md) the images.
 #
-# ## Verdicts
-
-# %%
-paragraph(verdicts.RULE)
-
-# %% [markdown]
+# ## Confidence intervals
+#
+# With three seeds or more, a difference has Student's 95% interval over the seeds. Runs with the
+# same seed share their first weights, their order of images and any first stage, so we pair them.
+# This interval leaves out the chance in which images are in the test split.
+#
+# With fewer seeds, a difference in accuracy has a normal 95% interval over the test images. It treats
+# the two accuracies as independent, which makes it a little wide, and it leaves out the variation
+# between seeds. Each table says which kind it has.
+#
 # ## Machines
 
-# %%
-everything = [study for results in every for study in results.studies]
-table(tables.machines_table(everything))
+# %% tags=["hide-input"]
+if store.results.exists():
+    trained = read_records(store.results).dropna(subset="training_seconds")
+    trained = trained.drop_duplicates(["training_key", "precision"])
+    hours = trained.groupby(["hardware", "precision"]).training_seconds.agg(["size", "sum"])
+    hours = pd.DataFrame({"Runs": hours["size"], "Hours of pre-training": hours["sum"] / 3600})
+    table(hours.rename_axis(["Machine", "Precision"]))
 
 # %% [markdown]
-# A run trains in bf16 where its machine has that in hardware, and otherwise in fp32. So two rows of
-# a comparison can differ in their arithmetic as well as in their method.
-# [A later chapter](precision.ipynb) measures how much that matters.
-
-# %%
-table(tables.arithmetic_table(everything))
-
-# %% tags=["remove-cell"]
-chapter, scales = experiments["main_results"][0], scaling.of_every_scale(store)
-headline, sentences = front.main_claim(chapter, scales)
-component_target = front.at_the_largest(scales, "the component target's lead")
-others = front.other_leads(store)
-standard = chapter.experiment.arms[0]
-new = findings.published_against_pixels(chapter, standard), findings.against_baselines(chapter)
-glue("claims_answer", paragraph(*component_target, *others, strong=headline))
-glue("claims_small", paragraph(*sentences))
-glue("claims_new", paragraph(*new))
-glue("claims_coverage", paragraph(tables.coverage(main)))
-glue("claims_forest", forest("Components", *every, scales=scales))
-study, runs = front.with_chapters_runs(chapter, scales)
-published = chapter.published.cifar_curves() if study.name == "cifar10" else []
-figure = lead_by_arithmetic(runs, published, study.name)
-glue("lead", panel(figure, "The lead of PMAE over MAE against the arithmetic of training"))
+# Some runs shared their machine, so these hours are no measure of speed.
+# [Another page](precision.ipynb) measures whether the precision matters.

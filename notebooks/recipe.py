@@ -7,23 +7,13 @@
 # ---
 
 # %% [markdown]
-# # Our recipe
-
-# %% tags=["remove-input"]
-from pmae_experiments.display import Answer
-
-answer = Answer()
-
-# %% [markdown]
+# # Our own recipe
+#
 # How good an encoder can two CPU cores train, with no labels and no outside weights? The preset
 # `best` is our answer. It keeps the paper's patches of 8 px and ViT-T's width, with four layers in
 # place of twelve and a decoder of one. It hides principal components, and has
 # [our additions](../method.md#our-additions). Patch masking gets the same additions, the same
-# number of tuning runs and the same time. The probes here read [CLS] or the mean of the tokens
-# alone. [The default recipe](defaults.ipynb) also searches among wider features.
-#
-# Every choice was made on validation images that are cut from the training set. Only the two final
-# runs have scored test. Each figure is from one seed.
+# number of tuning runs and the same time. Every choice is made on validation, with one seed.
 #
 # ```bash
 # pmae pretrain --dataset cifar10 --preset best --out runs/best
@@ -31,166 +21,139 @@ answer = Answer()
 # ```
 
 # %% tags=["hide-cell"]
-from myst_nb import glue
+import pandas as pd
 
-from pmae.results.frames import as_frame
 from pmae.settings import as_list
-from pmae_experiments.display import paragraph, picture, show, table
-from pmae_experiments.edge_map import edge_record, with_edge_map
-from pmae_experiments.notebook import Parameters, project_data, project_store
-from pmae_experiments.pages import sources
-from pmae_experiments.plots.cost import accuracy_by_compute
-from pmae_experiments.published import Published
-from pmae_experiments.tables import recipes
+from pmae_experiments.comparing import compare
+from pmae_experiments.display import prose, table
+from pmae_experiments.notebook import Parameters
+from pmae_experiments.published import long_runs
+from pmae_experiments.runs import runs
 
 parameters = Parameters(globals(), own=["patch_ratios"])
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "hide-cell"]
 dataset = "cifar10"
 preset = "best"
 seed = 0
 patch_ratios = [0.25, 0.375, 0.625, 0.75]  # that MAE's tuning tries, beside 0.5
 
-# %%
-(best,) = parameters.configs()
-store = project_store()
-untuned = best.replace(crop_area=0.5)  # the preset, as it was before the tuning below
-
-
-def trial(epochs, changes):
-    config = untuned.replace(epochs=epochs, probes="linear", score_test=False, **changes)
-    return store.obtain(config).record
-
-
-MAE = {"masking": "patch", "ratio": 0.5}
-
 # %% [markdown]
 # ## What each change adds
 #
-# Each row keeps the changes above it, and trains the small model for one epoch. The columns have
-# the linear probe's validation accuracy in percent under each pooling, and the gain of the better
-# one over the row before.
+# Each row keeps the changes above it, and trains for one epoch. The columns have the linear probe's
+# validation accuracy in percent, on the [CLS] token and on the mean of the patch tokens.
 
 # %%
-no_edges = {"edge_weight": 0}
-all_patches = no_edges | {"drop_patches": 0, "target": "components"}
-adamw = {"optimizer": "adamw", "lr": 1e-3}
-one_mask = all_patches | adamw | {"mask_per": "batch"}
+(preset_config,) = parameters.configs()
+untuned = preset_config.replace(crop_area=0.5)  # the preset, as it was before the tuning below
+
+
+def trials(changes, epochs):
+    frames = [
+        runs(untuned, rows, epochs=epochs, tuning=True).assign(Hides=name)
+        for name, rows in changes.items()
+    ]
+    found = pd.concat(frames, ignore_index=True)
+    shown = found.set_index(["Hides", "method"])[["linear_cls", "linear_mean", "training_seconds"]]
+    table(
+        shown.set_axis(["[CLS]", "Mean token", "Seconds"], axis=1)
+        .round({"Seconds": 0})
+        .astype({"Seconds": int})
+    )
+    return found
+
+
+MAE, no_edges, adamw = (
+    dict(masking="patch", ratio=0.5),
+    dict(edge_weight=0),
+    dict(optimizer="adamw", lr=1e-3),
+)
+all_patches = no_edges | dict(drop_patches=0, target="components")
+one_mask = all_patches | adamw | dict(mask_per="batch")
 ladders = {
-    "PMAE": {
-        "The paper's objective, with AdamW": one_mask | {"target": "pixels"},
+    "Components": {
+        "The paper's objective, with AdamW": one_mask | dict(target="pixels"),
         "The component target": one_mask,
         "A mask for each image": all_patches | adamw,
         "Muon": all_patches,
         "Half the patches dropped, the whole image as target": no_edges,
-        "The edge map": {},
+        "Gabor features as a second target": {},
     },
-    "MAE": {
-        "The standard 75% hidden, with AdamW": MAE | no_edges | adamw | {"ratio": 0.75},
-        "Muon": MAE | no_edges | {"ratio": 0.75},
+    "Patches": {
+        "The standard 75% hidden, with AdamW": MAE | no_edges | adamw | dict(ratio=0.75),
+        "Muon": MAE | no_edges | dict(ratio=0.75),
         "50% hidden": MAE | no_edges,
-        "The edge map": MAE,
+        "Gabor features as a second target": MAE,
     },
 }
-rungs = {m: {name: trial(1, c) for name, c in ladder.items()} for m, ladder in ladders.items()}
-show(*(table(recipes.ladder_table(method, runs)) for method, runs in rungs.items()))
+ladder = trials(ladders, epochs=1)
 
 # %% [markdown]
 # One epoch shows what speeds up early learning, which need not be what wins after 800. Dropping
-# patches is there for the time that it saves. Muon and the edge map help both methods, so neither
-# is evidence for hiding components.
+# patches is there for the time that it saves. Muon and the second target apply to both methods, so
+# neither is evidence for hiding components.
 #
 # ## Tuning
 #
-# From the last row of each table, now with two epochs, we change one thing at a time: four that
-# the methods share, and four of each one's own. Each method then takes its best row.
+# From the last row of each, now with two epochs, we change one thing at a time: four that the
+# methods share, and four of each one's own. Each method then takes its best row.
 
 # %%
 shared = {
-    "Muon's rate 0.003, from 0.01": {"muon_lr": 3e-3},
-    "Crops of 80% or more, from 50%": {"crop_area": 0.8},
-    "Two decoder layers, from one": {"decoder_depth": 2},
-    "Edge weight 1, from 0.3": {"edge_weight": 1},
+    "The start": {},
+    "Muon's learning rate 0.003, from 0.01": dict(muon_lr=3e-3),
+    "Crops of 80% or more, from 50%": dict(crop_area=0.8),
+    "Two decoder layers, from one": dict(decoder_depth=2),
+    "The second target's weight 1, from 0.3": dict(edge_weight=1),
 }
-own = {
-    "PMAE": {
-        "40% of the variance hidden, from 20%": {"ratio": 0.4},
-        "The kernel basis, 30% hidden": {"masking": "kernel", "ratio": 0.3},
-        "The DCT basis": {"masking": "dct"},
-        "75% of the patches dropped, from 50%": {"drop_patches": 0.75},
-    },
-    "MAE": {
-        f"{100 * ratio:g}% hidden, from 50%": {"ratio": ratio}
-        for ratio in map(float, as_list(patch_ratios))
-    },
+of_components = {
+    "40% of the variance hidden, from 20%": dict(ratio=0.4),
+    "The kernel basis, 30% hidden": dict(masking="kernel", ratio=0.3),
+    "The DCT basis": dict(masking="dct"),
+    "75% of the patches dropped, from 50%": dict(drop_patches=0.75),
 }
-changes = {
-    method: {name: start | c for name, c in ({"The start": {}} | shared | own[method]).items()}
-    for method, start in {"PMAE": {}, "MAE": MAE}.items()
-}
-trials = {m: {name: trial(2, c) for name, c in rows.items()} for m, rows in changes.items()}
-runs = [(method, name, run) for method in trials for name, run in trials[method].items()]
-methods, names, records = zip(*runs, strict=True)
-sweep = as_frame(records).assign(method=methods, change=names)
-winners = sweep.loc[sweep.groupby("method", sort=False).linear_val.idxmax()]
-chosen = dict(zip(winners.method, winners.change, strict=True))
-tuned = {method: trials[method][name] for method, name in chosen.items()}
-error = recipes.standard_error(recipes.val(tuned["PMAE"]), tuned["PMAE"]["reported"]["images"])
-show(
-    *(table(recipes.variation_table(method, runs)) for method, runs in trials.items()),
-    paragraph(
-        *(f"{method} takes “{name}”." for method, name in chosen.items()),
-        f"Each score has a standard error of about {error:.1f} points from the choice of",
-        "validation images alone, so the order of close rows may be luck.",
-    ),
-)
+of_patches = {f"{100 * float(r):g}% hidden, from 50%": dict(ratio=r) for r in as_list(patch_ratios)}
+of_patches = {name: MAE | changes for name, changes in (shared | of_patches).items()}
+sweep = trials({"Components": shared | of_components, "Patches": of_patches}, epochs=2)
+best = sweep.loc[sweep.groupby("Hides").linear_val.idxmax()].set_index("Hides")
 
 # %% [markdown]
-# The starting point itself came from shorter trials on the same validation images, which kept no
-# records and were mostly of PMAE. They also tried a mask that meets its ratio exactly, averaging
-# the weights, probing an earlier layer, jittering the colours and a deeper head for the edge map.
-# None helped, so none is in the package.
+# The order of close rows may be luck. The starting point itself came from shorter trials on the
+# same validation images, which kept no records and were mostly of components. They also tried a mask
+# that meets its ratio exactly, averaging the weights, probing an earlier layer, jittering the colours
+# and a deeper head for the second target. None helped, so none is in the package.
 #
 # ## The result
 #
-# MAE gets as many epochs as fit into PMAE's time, going by the speed of their tuning runs. That
-# rule gives them equal time on one machine. The minutes below are comparable only where the table
-# names the same machine for both. Each keeps the winner of its own tuning, so the two may differ in
-# more than their masks.
+# Patches get as many epochs as fit into the time of components, going by the speed of their tuning
+# runs. The minutes are comparable only where both ran on the same machine. Each keeps the winner of
+# its own tuning, so the two may differ in more than their masks. Accuracy is on test, in percent.
 
 # %%
-settings = {method: untuned.replace(**changes[method][name]) for method, name in chosen.items()}
-ours = with_edge_map(store, store.obtain(settings["PMAE"]).record)
-pace = tuned["PMAE"]["training_seconds"] / tuned["MAE"]["training_seconds"]
-rival = settings["MAE"].replace(epochs=max(1, round(pace * ours["config"]["epochs"])))
-finals = {"PMAE": ours, "MAE": with_edge_map(store, store.obtain(rival).record)}
-edges = {"The edge map": edge_record(store, store.obtain(settings["PMAE"]).record)}
-show(table(recipes.final_table(finals)), sources("recipe", finals | edges, store))
+ours = runs([("Components", best.config["Components"].replace(epochs=untuned.epochs))])
+pace = best.training_seconds["Components"] / best.training_seconds["Patches"]
+rival = runs([("Patches", best.config["Patches"])], epochs=max(1, round(pace * ours.epochs[0])))
+final = pd.concat([ours, rival]).assign(Minutes=lambda frame: frame.training_seconds / 60)
+table(final.set_index("method")[["linear_cls", "linear_mean", "mlp", "knn", "edges"]])
+table(final.set_index("method")[["epochs", "Minutes", "hardware"]].rename(columns=str.capitalize))
+table(gap := compare(final, "Components", "Patches"))
 
-# %%
-published = Published(project_data("")).cifar_curves() if ours["data"]["name"] == "cifar10" else []
-series = {m: [trials[m]["The start"], finals[m]] for m in finals}
-series = {m: [rungs[m]["The edge map"], *records] for m, records in series.items()}
-show(
-    picture(accuracy_by_compute(series, published), "Accuracy against the arithmetic of training"),
-    paragraph(*recipes.beside_published(ours, published)),
-)
+# %% tags=["remove-input"]
+if parameters.ours:
+    run, long = ours.iloc[0], long_runs().groupby("method")[["linear", "flops"]].mean()
+    assert (
+        gap.low.iloc[0] > 0
+        and max(run.edges, long.linear["PMAE, component target"])
+        < run.linear_cls
+        < long.linear["MAE"]
+    )
+    prose(f"""
+    The preset reaches {run.linear_cls:.1f}% on the [CLS] token after {run.training_seconds / 60:.0f} minutes. That is
+    {run.linear_cls - run.edges:.1f} points above the Gabor features that it learns to predict. It lies between our
+    [800-epoch](paper_scale.ipynb) PMAE ({long.linear["PMAE, component target"]:.1f}%) and MAE ({long.linear["MAE"]:.1f}%), and
+    that MAE took {long.flops["MAE"] / run.flops:.0f} times as many FLOPs. The count leaves out the basis, the Gabor features and
+    the optimiser, which [weigh more in our step](cost.ipynb#where-the-time-goes).
 
-# %% [markdown]
-# Our three points on each line are separate runs: one epoch and two from the untuned start, and the
-# final run. The published points are the authors' {cite:p}`bizeul2025`, along one run of 800
-# epochs, with [CLS] and their SGD probe. Their place on the horizontal axis is our count for the
-# model of their code. The count leaves out the basis, the edge map and the optimiser, which
-# [weigh more in our step](cost.ipynb#where-the-time-goes) than in theirs.
-#
-# This is a better recipe, and not a test of the paper's claim: the model, the optimiser and the
-# loss all differ from theirs. We also train on fewer images, having set some aside for validation,
-# and they choose the ratio and the probe's epoch on the split that they report.
-
-# %% [markdown]
-# ## Answer
-
-# %%
-sentence = recipes.in_short(ours)
-glue("recipe_answer", paragraph(sentence), display=False)
-answer(sentence, recipes.contest(finals))
+    This is a cheaper recipe, and not a test of the paper's claim: the model, the optimiser and the loss all differ from theirs.
+    """)

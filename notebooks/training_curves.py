@@ -7,121 +7,114 @@
 # ---
 
 # %% [markdown]
-# # How fast each learns
+# # Training curves
+#
+# Does PMAE learn faster? The paper reports that after a quarter of its training, PMAE is already
+# ahead of the finished MAE (its figures 6 and 11). We keep each encoder at several points during
+# training, and fit a linear probe to each, which we score on validation images.
 
-# %% tags=["remove-input"]
-from pmae_experiments.display import Answer
+# %% tags=["hide-cell"]
+import pandas as pd
+import seaborn as sns
 
-answer = Answer()
-
-# %% [markdown]
-# The paper reports that PMAE after a quarter of its training is already ahead of the finished MAE
-# (its figures 6, left, and 11). We keep each encoder as it was at four points on the way, and probe
-# them all on validation. MAE and PMAE have their oracle ratios, unless the legend says standard.
-# Where the oracle chose the standard ratio, one line covers the other.
-
-# %% tags=["design", "hide-cell"]
-from pmae_experiments import findings, pages
-from pmae_experiments.claims import Claim, after_a_quarter, probed
-from pmae_experiments.design import Arm, Experiment
-from pmae_experiments.display import frame, panel
+from pmae_experiments.comparing import compare
+from pmae_experiments.display import dashed, figure, look, prose, table
 from pmae_experiments.notebook import Parameters
-from pmae_experiments.plots.components import curves, published_curves
-from pmae_experiments.results import Results
+from pmae_experiments.published import long_runs, published
+from pmae_experiments.runs import runs
 
 parameters = Parameters(globals(), own=["datasets", "ratios"])
 
-# %% tags=["parameters", "protocol"]
+# %% tags=["parameters", "protocol", "hide-cell"]
 dataset = None  # one name or path
-datasets = None  # or several; with neither, those of the experiment below
+datasets = None  # or several; with neither, those named below
 preset = "reduced"
 seeds = [0, 1, 2]
-ratios = [0.1, 0.3, 0.5, 0.75, 0.9]  # one grid for every arm that is tuned
+ratios = [0.1, 0.3, 0.5, 0.75, 0.9]  # every method that is tuned chooses among these
 
-# %% tags=["design"]
-configs = parameters.configs()
-MAE_STANDARD = Arm("MAE, standard", dict(masking="patch", ratio=0.75), curve=True)
-MAE = Arm("MAE, oracle", dict(masking="patch"), "ratio", ratios, curve=True)
-PMAE = Arm("PMAE, oracle", dict(masking="pca"), "ratio", ratios, curve=True)
-PMAE_EACH = Arm("PMAE, a mask for each image", dict(mask_per="image"), ratio_of=PMAE, curve=True)
-COMPONENTS = Arm("PMAE, component target", dict(target="components"), "ratio", ratios, curve=True)
-arms = [MAE_STANDARD, MAE, PMAE, PMAE_EACH, COMPONENTS]
-experiment = Experiment(arms, datasets=["cifar10", "pbc_blood", "ham10000"])
-results = Results("training_curves", experiment, configs, datasets)
+# %% tags=["hide-input"]
+base, seeds = parameters.experiment(["cifar10", "pbc_blood", "ham10000"])
+
+
+def along(frame):
+    """A row for each point of each run's curve."""
+    curves = pd.DataFrame([record["curve"] for record in frame.record], frame.index)
+    curves = frame.join(curves).explode(["progress", "val"]).astype(dict(progress=float, val=float))
+    return curves.assign(
+        epoch=curves.progress * curves.epochs, pflops=curves.progress * curves.flops / 1e15
+    )
+
+
+def plot(frame, x, label, aspect=0.95):
+    grid = sns.relplot(along(frame).reset_index(), x=x, y="val", col="panel", kind="line", errorbar="sd", dashes=False,
+                       height=2.8, aspect=aspect, facet_kws=dict(sharex=False, sharey=False), **look(frame))  # fmt: skip
+    grid.map(dashed, "edges_val").set_titles("{col_name}").set_axis_labels(
+        label, "Validation accuracy, %"
+    )
+    sns.move_legend(grid, "upper center", bbox_to_anchor=(0.4, 0), ncols=3, title=None)
+    figure(f"Linear-probe accuracy against {label}", frame)
+
+
+if parameters.ours:
+    long = pd.concat([long_runs(), long_runs("pbc_blood")], ignore_index=True)
+    plot(long, "epoch", "Epochs", aspect=1.25)
+    at = along(long).groupby(["dataset", "method", "epoch"]).val.mean()
+    mae, pmae = at["cifar10", "MAE"], at["cifar10", "PMAE, component target"]
+    theirs = published("published-epochs").set_index(["method", "epochs"]).accuracy
+    assert (mae > pmae).all() and mae[800] - mae[200] > 5 > theirs["MAE", 800] - theirs["MAE", 200]
+    prose(f"""
+    **At the paper's scale, PMAE does not learn faster on CIFAR-10.** After 200 epochs it has {pmae[200]:.1f}% with the
+    component target, where MAE has {mae[200]:.1f}% at the same point and {mae[800]:.1f}% at the end. The dashed lines are
+    fixed Gabor features, which need no training.
+
+    The difference from the paper lies in MAE's curve. The published MAE hardly moves between epochs 200 and 800
+    ({theirs["MAE", 200]}% to {theirs["MAE", 800]}% on test), while ours gains {mae[800] - mae[200]:.1f} points.
+    The rest of this page has the same curves for a small encoder, with three seeds.
+    """)
 
 # %% [markdown]
-# Each tuned arm takes its best value on validation, with the first seed.
-
-# %% tags=["run"]
-sweep = results.sweep()  # a DataFrame; it trains what has no record
-best = sweep.loc[sweep.groupby(["dataset", "arm"], sort=False).linear_val.idxmax()]
-final = results.final(best)  # another: a row for each arm and seed, scored on test
-frame(best)
+# ## Against epochs
+#
+# Each method has its best ratio on validation. A band is the standard deviation over the seeds, and
+# the dashed line is the probe on Gabor features. An early point belongs to a long run whose learning
+# rate has yet to fall, so a short run of that length might score higher.
 
 # %%
-pages.figure(results, curves, "Accuracy against epochs")
+methods = {
+    "MAE": dict(masking="patch"),
+    "PMAE, pixel target": dict(target="pixels"),
+    "PMAE, component target": dict(target="components"),
+}
+sweep = runs(base, methods, ratio=ratios, tuning=True)
+best = sweep.loc[sweep.groupby(["dataset", "method"], sort=False).linear_val.idxmax()]
+final = runs(best, seed=seeds, curve=True)
+plot(final, "epoch", "Epochs")
 
 # %% [markdown]
-# A band is the standard deviation over the seeds. An early point belongs to a long run whose rate
-# has yet to fall, so a short run of that length might score higher. The same holds for the authors'
-# own curves, whose figures come with their code.
+# This is the paper's comparison: PMAE at the last point within the first quarter of its training,
+# against the finished MAE.
 
 # %%
-panel(published_curves(results.published), "The published accuracy against epochs")
+curves = along(final).reset_index(drop=True)
+early = curves[(curves.method != "MAE") & (curves.progress <= 0.26)]
+early = early.groupby(["dataset", "method", "seed"]).tail(1)
+finished = curves[(curves.method == "MAE") & (curves.progress == 1)]
+table(gaps := compare(pd.concat([early, finished]), list(methods)[1:], "MAE", "val"))
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    assert (gaps.difference < 0).all()
+    prose(
+        "With the small encoder too, PMAE after a quarter of its training is behind the finished MAE on every set."
+    )
 
 # %% [markdown]
 # ## Against compute
 #
 # Equal epochs are not equal work. MAE's encoder skips the hidden patches, while PMAE's reads them
-# all. Here the same points stand at the arithmetic that they took, so a cheaper method's line ends
-# further to the left. The count has the encoder and the decoder alone. The basis comes on top, so
-# it flatters PMAE. [What training costs](cost.ipynb) has the time of whole steps.
+# all. Here the same points stand at the floating-point operations that they took. The count covers
+# the encoder and the decoder, and leaves out PMAE's change of basis.
+# [The cost of training](cost.ipynb) has the time of whole steps.
 
 # %%
-pages.figure(results, lambda study: curves(study, by_compute=True), "Accuracy against arithmetic")
-
-# %% [markdown]
-# ## Verdicts
-#
-# Both of our figures are on validation.
-
-# %% tags=["design"]
-results.claims = [
-    Claim(
-        "After a quarter of its training, PMAE beats the finished MAE",
-        "figures 6 and 11",
-        after_a_quarter(PMAE),
-        probed(MAE, split="val"),
-    ),
-]
-
-# %%
-pages.verdicts(results)
-
-# %% [markdown]
-# ## At the paper's scale
-#
-# These are the paper's linear accuracies, in the cells that we have not run.
-
-# %%
-pages.not_run(results)
-
-# %% [markdown]
-# This fills one column, given a GPU. For another, name `tinyimagenet`, `dermamnist`, `bloodmnist`
-# or `pathmnist`. The grid has each of the authors' best ratios.
-#
-# ```bash
-# papermill notebooks/training_curves.ipynb out.ipynb -p preset paper -p dataset cifar10 \
-#     -p ratios "[0.1, 0.2, 0.3, 0.6, 0.75, 0.8, 0.9]"
-# ```
-
-# %% [markdown]
-# ## Answer
-
-# %%
-finished = probed(MAE, split="val")
-early = "On validation and after a quarter of its training, PMAE"
-answer(
-    findings.lead(results, early, after_a_quarter(PMAE), "the finished MAE", finished),
-    findings.lead(results, "At its end, it", probed(PMAE, split="val"), "MAE", finished),
-)
+plot(final, "pflops", "PetaFLOPs")

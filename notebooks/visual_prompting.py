@@ -8,187 +8,144 @@
 
 # %% [markdown]
 # # Context and visual prompting
-
-# %% tags=["remove-input"]
-from pmae_experiments.display import Answer
-
-answer = Answer()
-
-# %% [markdown]
-# A random mask nearly always leaves a part of each object in view, and a model can paint the rest
-# from that part. {cite:t}`zhong2025` argue that it therefore never learns how objects relate, and
-# that hiding whole objects makes it. They show this by pictures. We score it, on synthetic images
-# whose rules we know.
 #
-# Template matching reads each painting. It has a template for each of the six shapes in each of the
-# six colours, and names the one that matches best where the object belongs. It reads a faint
-# painting as it does a strong one, so look at the pictures as well as the scores. It also misreads
-# a few true images, which is why the tables score those too.
+# A random mask nearly always leaves a part of each object in view, and a model can inpaint the rest
+# from that part. [Zhong et al.](https://arxiv.org/abs/2510.05674) argue that it therefore never
+# learns how objects relate, and that hiding whole objects makes it learn. They show this with
+# pictures. We score it, on synthetic images whose rules we know.
+#
+# Template matching reads each result. It has a template for each of six shapes in each of six
+# colours, and names the one that matches best where the object belongs. It reads a faint object as
+# it does a strong one, so look at the pictures as well as the scores.
 #
 # Each model has had [a first stage](../objects.md#two-stages) with 75% of the patches hidden. The
 # second stages start from it and take as many steps again, with patches or with objects.
 
-# %% tags=["design", "hide-cell"]
-from pmae_experiments.claims import Claim
-from pmae_experiments.design import Arm
-from pmae_experiments.display import frame, paragraph
-from pmae_experiments.findings import lead
-from pmae_experiments.forest import forest
-from pmae_experiments.notebook import Parameters, project_store
-from pmae_experiments.objects import pages
-from pmae_experiments.objects.claims import marked
-from pmae_experiments.objects.design import ObjectExperiment
-from pmae_experiments.pages import verdicts
-from pmae_experiments.results import Results
-from pmae_experiments.running import require_scenes
-from pmae_experiments.tables import objects as tables
+# %% tags=["hide-cell"]
+import pandas as pd
+
+from pmae import PmaeError
+from pmae_experiments.comparing import compare
+from pmae_experiments.display import picture, prose, spread, table
+from pmae_experiments.notebook import OBJECTS, Parameters
+from pmae_experiments.pictures import inpaintings
+from pmae_experiments.runs import runs
 
 parameters = Parameters(globals(), own=["patch_ratios", "object_weights"])
 
-# %% tags=["parameters"]
+# %% tags=["parameters", "hide-cell"]
 dataset = "scenes"  # no other has rules to score by
 preset = "objects-reduced"
 seeds = [0, 1, 2]
 patch_ratios = [0.45, 0.6, 0.75]
 object_weights = [0.3, 1, 3]
 
+# %% tags=["remove-input"]
+if parameters.configs()[0].dataset != "scenes":
+    raise PmaeError(
+        "This chapter scores by the rules of scenes. Use object_masking for other images."
+    )
+(base,), seeds = parameters.experiment(["scenes"], OBJECTS)
+
 # %% [markdown]
 # ## One object predicts another
 #
-# A picture of `scenes` has two large objects, the *leader* and its *partner*. They have the same
-# shape, complementary colours and opposite places.
-# We hide a square around the partner, which is the same for every shape, and ask each model
-# to paint it. “Then patches” hides the share that its linear probe chose on validation. If that is
-# a low one, it asks little of context, so we add a second stage that goes on at 75%.
-
-# %% tags=["design"]
-configs, store = parameters.configs(), project_store()
-require_scenes(configs)
-patches = dict(masking="patch")
-FIRST = Arm("The first stage alone", patches | dict(probes="all"))
-PATCHES = Arm("Then patches", patches, "ratio", patch_ratios, after=FIRST)
-MANY_PATCHES = Arm("Then 75% of the patches", patches, after=FIRST)
-OBJECTS = Arm("Then objects", {}, "object_weight", object_weights, after=FIRST)
-arms = [FIRST, PATCHES, MANY_PATCHES, OBJECTS]
-experiment = ObjectExperiment(arms, ["scenes"], needs="scenes", few_labels=False)
-context = Results("visual_prompting", experiment, configs, store=store)
-
-# %% tags=["run"]
-sweep = context.sweep()  # a DataFrame; it trains what has no record
-best = sweep.loc[sweep.groupby("arm", sort=False).linear_val.idxmax()]
-final = context.final(best)  # another: a row for each arm and seed, scored on test
-frame(best)
+# A picture of `scenes` has two large objects with the same shape, complementary colours and opposite
+# places. We hide a square around one, and ask each model to inpaint it. “Then patches” hides the
+# share that its linear probe chose on validation. A low share asks little of context, so we add a
+# second stage that goes on at 75%.
 
 # %%
-pages.paintings(context, "context")
+first = dict(masking="patch")
+patches, objects = first | dict(after=first), dict(after=first)
+tried = [
+    runs(base, {"Then patches": patches}, ratio=patch_ratios, tuning=True),
+    runs(base, {"Then objects": objects}, object_weight=object_weights, tuning=True),
+]
+best = pd.concat([sweep.nlargest(1, "linear_val") for sweep in tried])
+untuned = {"First stage alone": first | dict(probes="all"), "Then 75% of the patches": patches}
+final = pd.concat([runs(*part, seed=seeds) for part in [(base, untuned), (best, None)]])
+final = runs(final, diagnose=["inpainting", "context"])
+picture(inpaintings(final, "context"), "What each model inpaints in place of a hidden partner")
+
+# %% [markdown]
+# The grey square is hidden. A right answer has the shape of the large visible object, in the
+# opposite colour. The table says how often each is right, in percent. A ± is the standard deviation
+# over the seeds.
+
 
 # %%
-pages.each(context, tables.context_table)
-pages.say(context, tables.paintings_caption)
+def marks(frame, rows):
+    """Each method's scores, and then those of `rows`, which are the same for every model."""
+    words = {"colour": "Colour", "shape": "Shape", "both": "Both"}
+    (_, own), *rest = rows.items()
+    found = frame.groupby("method", sort=False)[[f"{own}_{w}" for w in words]].agg(spread)
+    for title, prefix in rest:
+        found.loc[title] = [spread(frame[f"{prefix}_{w}"]) for w in words]
+    return found.set_axis(words.values(), axis=1)
 
-# %%
-said = []
-for mark in ("colour", "shape"):
-    ours, theirs = (marked(arm, "context", "partner", mark) for arm in (OBJECTS, MANY_PATCHES))
-    said.append(lead(context, f"In {mark}, the stage with objects", ours, "75% patches", theirs))
-paragraph(*said)
+
+baselines = {"A plain grey square": "context_blank", "The true image": "context_true"}
+table(marks(final, {"Models": "context_partner"} | baselines))
+table(
+    gaps := compare(
+        final, ["Then patches", "Then 75% of the patches"], "Then objects", "context_partner_both"
+    )
+)
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    assert (gaps.high < 0).all() and final.context_partner_colour.min() > 90
+    prose(f"""
+    Every model learns the partner's colour. After a stage with objects, the shape is right too in
+    {gaps["Then objects"].iloc[0]:.1f}% of the images, against at most {gaps.score.max():.1f}% after a stage with patches.
+    """)
 
 # %% [markdown]
 # ## Following an example
 #
 # A prompt is a 2×2 grid. Its top row is an example, which gives an object a new colour or a new
-# shape. The bottom row has a query, and the model paints the hidden fourth cell: the query, changed
-# in the same way. So the answer takes one property from the example and keeps the query's other
-# one, and only the example tells which is which.
+# shape. The bottom row has a query, and the model inpaints the hidden fourth cell: the query, changed
+# in the same way.
 #
 # The models train on whole grids, with no labels and no cell singled out. Both second stages hide
 # 60% of the patches, and neither is tuned. The one with objects hides one object at a time, since
-# any three cells decide the fourth.
-#
-# Each shape has one colour in which no training grid shows it. The answers below are such pairs, so
-# a model cannot paint them from memory.
-
-# %% tags=["design"]
-whole = dict(crop_area=1.0)  # a crop would cut the grid
-GRID_FIRST = Arm("The first stage alone", whole | patches)
-GRID_PATCHES = Arm("Then patches", whole | patches | dict(ratio=0.6), after=GRID_FIRST)
-GRID_OBJECTS = Arm("Then objects", whole | dict(object_ratio=0.25), after=GRID_FIRST)
-experiment = ObjectExperiment([GRID_FIRST, GRID_PATCHES, GRID_OBJECTS], ["grids"], needs="scenes")
-prompting = Results("visual_prompting", experiment, configs, store=store)
-
-# %% tags=["run"]
-answers = prompting.final()
+# any three cells decide the fourth. Each shape has one colour in which no training grid shows it.
+# The answers that we score are such pairs, so a model cannot recall them.
 
 # %%
-pages.paintings(prompting, "prompting")
+methods = {
+    "First stage alone": first,
+    "Then patches": patches | dict(ratio=0.6),
+    "Then objects": objects | dict(object_ratio=0.25),
+}
+whole = base.replace(dataset="grids", crop_area=1.0)  # a crop would cut the grid
+answers = runs(whole, methods, seed=seeds, diagnose=["prompting"])
+picture(inpaintings(answers, "prompting"), "What each model answers to five prompts")
 
 # %%
-pages.each(prompting, tables.prompting_table)
-pages.say(prompting, tables.paintings_caption)
+rows = {
+    "Models": "painted",
+    "Copying the example": "copy_example",
+    "Copying the query": "copy_query",
+    "The true image": "true",
+}
+table(marks(answers, {title: f"prompting_held_out_{name}" for title, name in rows.items()}))
 
 # %% [markdown]
-# A model that copies a neighbouring cell gets one property right and never both, so the last column
-# is the one that shows an analogy.
-#
-# The prompt's mask is close to those that the model with objects trained on, while random patches
-# hardly ever hide a whole object of a grid. That is the paper's argument, and these grids are the
-# best case for it.
-#
-# ## Verdicts
+# A model that copies a neighbouring cell gets one property right and never both, so only the last
+# column shows an analogy.
 
-# %% tags=["design"]
-partner, held_out = ("context", "partner", "both"), ("prompting", "held_out", "painted")
-context.claims = [
-    Claim(
-        "After objects, a model paints the right partner more often than after patches",
-        "appendix C",
-        marked(OBJECTS, *partner),
-        marked(PATCHES, *partner),
-    ),
-    Claim(
-        "It does so against 75% of the patches too",
-        None,
-        marked(OBJECTS, *partner),
-        marked(MANY_PATCHES, *partner),
-    ),
-]
-prompting.claims = [
-    Claim(
-        "After objects, a held-out answer has the right colour more often than after patches",
-        "figure 7",
-        marked(GRID_OBJECTS, *held_out, "colour"),
-        marked(GRID_PATCHES, *held_out, "colour"),
-    ),
-    Claim(
-        "It has the right shape more often too",
-        "appendix C",
-        marked(GRID_OBJECTS, *held_out, "shape"),
-        marked(GRID_PATCHES, *held_out, "shape"),
-    ),
-]
-
-# %%
-verdicts(context, prompting)
-
-# %% tags=["remove-cell"]
-from myst_nb import glue
-
-glue("prompting_forest", forest("Objects: context", context, prompting))
-
-# %% [markdown]
-# The paper prompts a model that was trained on photographs. Ours trained on grids with the very
-# rule that the prompts use, so this shows that the rule is learnt, and not that it carries over.
-
-# %% [markdown]
-# ## Answer
-
-# %%
-claim = context.claims[0]
-right = [marked(arm, *held_out, "both") for arm in (GRID_OBJECTS, GRID_PATCHES)]
-subject = "In painting a hidden object from its partner, training with objects"
-found = [
-    lead(context, subject, claim.higher, "training with patches", claim.lower),
-    lead(prompting, "In following a visual prompt, it", right[0], "patches", right[1]),
-]
-glue("prompting_answer", paragraph(*found), display=False)
-answer(*found)
+# %% tags=["remove-input"]
+if parameters.ours:
+    gap = compare(answers, "Then objects", "Then patches", "prompting_held_out_painted_both").iloc[
+        0
+    ]
+    assert gap.low > 50
+    prose(f"""
+    After objects, the model answers {gap.score:.1f}% of the prompts rightly, and after patches {gap["Then patches"]:.1f}%.
+    These grids are the best case for the paper's argument: the prompt's mask is close to those that the model with objects
+    trained on, while random patches hardly ever hide a whole object. The paper prompts a model that was trained on
+    photographs. Ours trained on the very rule that the prompts use, so this shows that the rule is learnt, and not that it
+    carries over.
+    """)

@@ -146,7 +146,7 @@ class Config:
         high=0.95,
         elsewhere="refused",
     )
-    edge_weight: float = setting(0.0, "the weight of the loss on the image's edge map", low=0)
+    edge_weight: float = setting(0.0, "the weight of the loss on the image's Gabor features", low=0)
 
     object_ratio: float = setting(
         0.5,
@@ -202,13 +202,15 @@ class Config:
         "adamw", "the optimiser of the blocks' matrices", choices=("adamw", "muon")
     )
     lr: float | None = setting(
-        None, "AdamW's peak rate; unset, 1.5e-4 × batch_size / 256", low=0, open_ends=True
+        None, "AdamW's peak learning rate; unset, 1.5e-4 × batch_size / 256", low=0, open_ends=True
     )
-    muon_lr: float = setting(3e-3, "Muon's peak rate", low=0, open_ends=True)
+    muon_lr: float = setting(3e-3, "Muon's peak learning rate", low=0, open_ends=True)
     weight_decay: float = setting(0.05, "decoupled weight decay", low=0)
     decay_all: bool = setting(False, "decay the biases, norms and tokens as well as the matrices")
     warmup: float = setting(0.05, "the share of the run spent warming up", low=0, high=0.9)
-    warmup_shape: str = setting("linear", "how the rate rises", choices=("linear", "exponential"))
+    warmup_shape: str = setting(
+        "linear", "how the learning rate rises", choices=("linear", "exponential")
+    )
     clip_grad: float | None = setting(None, "the largest gradient norm", low=0, open_ends=True)
     seed: int = setting(0, "decides the weights, order, crops and masks", low=0, high=2**32 - 1)
     init_from: str | None = setting(
@@ -255,7 +257,7 @@ class Config:
     device: str = setting("auto", "auto, cpu, cuda or cuda:N", role="runtime")
     precision: str = setting(
         "auto",
-        "the arithmetic of training; auto is bf16 where the hardware has it, or fp16 on older GPUs",
+        "the number format; auto is bf16 where the hardware has it, or fp16 on older GPUs",
         role="runtime",
         choices=("auto", "bf16", "fp16", "fp32"),
     )
@@ -455,9 +457,13 @@ class FinetuneConfig:
 
     epochs: int = setting(20, "passes over the labelled images", low=1, high=100_000)
     batch_size: int = setting(1024, "images in a step", low=1)
-    base_lr: float = setting(1e-3, "AdamW's peak rate for 256 images", low=0, open_ends=True)
+    base_lr: float = setting(
+        1e-3, "AdamW's peak learning rate for 256 images", low=0, open_ends=True
+    )
     weight_decay: float = setting(0.05, "decoupled weight decay", low=0)
-    layer_decay: float = setting(0.75, "a layer's rate over the next one's", low=0.01, high=1)
+    layer_decay: float = setting(
+        0.75, "a layer's learning rate over the next one's", low=0.01, high=1
+    )
     drop_path: float = setting(0.1, "the chance of skipping the last block", low=0, high=0.9)
     mixup: float = setting(0.8, "the parameter of mixup's beta distribution; 0 for none", low=0)
     warmup: float = setting(0.25, "the share of the run spent warming up", low=0, high=0.9)

@@ -1,5 +1,6 @@
 import os
 import socket
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -60,10 +61,19 @@ def real():
 
 
 @pytest.fixture
-def kernel(tmp_path, monkeypatch):
-    """For several notebooks, which train in `tmp_path`."""
+def chapter(tmp_path, monkeypatch):
+    """Runs notebooks, which train in `tmp_path`, and gives their outputs joined by type."""
     from pmae_experiments.executing import Kernel
 
+    def execute(name, given):
+        source = Path(__file__).parents[1] / "notebooks" / f"{name}.ipynb"
+        shown = defaultdict(str)
+        for cell in kernel.execute(source, tmp_path / f"{name}.ipynb", given).cells:
+            for output in cell.get("outputs", ()):
+                for kind, data in output.get("data", {}).items():
+                    shown[kind] += data
+        return shown
+
     monkeypatch.setenv("PMAE_RUNS", str(tmp_path))
-    with Kernel() as started:
-        yield started
+    with Kernel() as kernel:
+        yield execute

@@ -25,7 +25,7 @@ def test_the_tables_of_settings_are_todays():
     filled = runpy.run_path(TOP / "book/_ext/settings_tables.py")["filled"]
     pages = [path.read_text("utf-8") for path in MANUAL]
     assert pages == list(map(filled, pages)), "run 'make notebooks'"
-    assert any("| `batch_size` | `64`: smoke, quick" in page for page in pages)
+    assert any("| `batch_size` | `64`: `smoke`, `quick`" in page for page in pages)
 
 
 def test_every_command_has_flags_that_exist():

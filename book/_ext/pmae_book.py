@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from docutils import nodes
-from pmae_notebooks import copy_sources, run_notebooks, top
+from pmae_notebooks import copy_records, run_notebooks, top, unlink_pages_left_out
+from pmae_search import add_excerpts, write_excerpts
 from pmae_source import SourceLinks, write_archive
 from sphinx.application import Sphinx
 from sphinx.config import Config
@@ -12,7 +13,6 @@ from sphinx.environment import BuildEnvironment
 from sphinx.util.docutils import SphinxDirective
 
 from pmae.results.summary import markdown_table
-from pmae_experiments.summaries import machine
 
 
 def use_top_level_contents(app: Sphinx, config: Config) -> None:
@@ -43,7 +43,8 @@ class BenchmarkTable(SphinxDirective):
             for row in record["rows"]
         ]
         table = markdown_table([list(record["rows"][0]), *rows])
-        return self.parse_text_to_nodes(f"{table}\n\nMeasured on: {machine(record)}.")
+        machine = "{hardware}, {precision}, threads: {threads}".format(**record["environment"])
+        return self.parse_text_to_nodes(f"{table}\n\nMeasured on {machine}.")
 
 
 def setup(app: Sphinx) -> dict[str, bool]:
@@ -51,7 +52,10 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("config-inited", use_top_level_contents, priority=100)
     app.connect("config-inited", run_notebooks, priority=110)
     app.connect("env-get-outdated", every_page)
-    app.connect("build-finished", copy_sources)
+    app.connect("source-read", unlink_pages_left_out)
+    app.connect("html-page-context", add_excerpts)
+    app.connect("build-finished", write_excerpts)
+    app.connect("build-finished", copy_records)
     app.connect("build-finished", write_archive)
     app.connect("html-page-context", without_thebe, priority=900)
     app.add_directive("source-links", SourceLinks)

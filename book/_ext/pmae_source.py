@@ -14,8 +14,9 @@ ARCHIVE = "pmae.zip"
 # By kind, so that a reader's own data in the checkout is never published with the site.
 SOURCES = (
     *("README.md", "CHANGELOG.md", "LICENSE", "CITATION.cff"),
-    *("Makefile", "pyproject.toml", "constraints.txt"),
+    *("Makefile", "pyproject.toml", "constraints.txt", ".ci/run", ".gitignore"),
     *("_config.yml", "_toc.yml", "environment.yml", "pmae/py.typed", "pmae/**/*.html"),
+    *("notebooks/pmae_experiments/py.typed", "data/encoders/**/*"),
     *(
         "pmae/**/*.py",
         "notebooks/**/*.py",
@@ -50,6 +51,8 @@ class SourceLinks(SphinxDirective):
     def run(self) -> list[nodes.Node]:
         archive = "../" * self.env.docname.count("/") + ARCHIVE
         text = f'Download and unpack <a href="{archive}">{ARCHIVE}</a>'
+        if self.env.app.builder.name != "html":  # a PDF has no files beside it to link to
+            text = f"Download and unpack {ARCHIVE} from this page of the book's site"
         if address := repository():
             text += f', or clone <a href="{escape(address)}">{escape(address)}</a>'
         text += ". It has the code, this book and its records."

@@ -27,7 +27,7 @@ def _presets() -> list[list[str]]:
     for name in rules(Config):
         having: dict[str, list[str]] = {}
         for config in configs:
-            having.setdefault(_shown(getattr(config, name)), []).append(config.preset)
+            having.setdefault(_shown(getattr(config, name)), []).append(f"`{config.preset}`")
         if name != "preset" and len(having) > 1:
             rows.append(
                 [f"`{name}`", "<br>".join(f"{v}: {', '.join(p)}" for v, p in having.items())]
@@ -40,7 +40,7 @@ def _settings(which: str) -> list[list[str]]:
     commands = {"finetune": FinetuneConfig(), "segment": SegmentConfig()}
     defaults, rows = commands.get(which, Config()), [["Setting", "Meaning, and default"]]
     for name, rule in rules(defaults).items():
-        if which in (*commands, rule.role):
+        if which in (*commands, rule.role) and name != "preset":
             choices = f": {', '.join(map(_shown, rule.choices))}" if rule.choices else ""
             rows.append(
                 [f"`{name}`", f"{rule.help}{choices}. Default: {_shown(getattr(defaults, name))}"]

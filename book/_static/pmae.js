@@ -2,6 +2,7 @@
 function play(figure) {
   const { picture, basis, ratio } = figure.querySelector("form").elements;
   const draws = Number(figure.dataset.draws);
+  const shares = JSON.parse(figure.dataset.shares);
   let draw = 0;
   const show = () => {
     const row = (ratio.selectedIndex * draws + draw) * picture.length + picture.selectedIndex;
@@ -10,6 +11,8 @@ function play(figure) {
       const first = Number(tile.dataset.column);
       const column = first < 5 ? first : first + 2 * basis.selectedIndex;
       tile.setAttribute("viewBox", `${column * side} ${row * side} ${side} ${side}`);
+      const share = tile.parentElement.querySelector("b");
+      if (share) share.textContent = `${shares[row][column / 2 - 1]}%`;
     }
   };
   figure.addEventListener("change", show);
@@ -27,16 +30,7 @@ function markScrolling() {
   }
 }
 
-// In the single page that is printed, a claim's chapter is further down.
-function linkWithinPage() {
-  for (const link of document.querySelectorAll(".pmae-forest a")) {
-    const chapter = `document-${link.getAttribute("href").split(".html")[0]}`;
-    if (document.getElementById(chapter)) link.href = `#${chapter}`;
-  }
-}
-
 window.addEventListener("load", () => {
-  linkWithinPage();
   document.querySelectorAll(".pmae-play").forEach(play);
   new ResizeObserver(markScrolling).observe(document.querySelector("article") ?? document.body);
 });

@@ -1,5 +1,4 @@
-"""What the book's notebooks share. The experiments themselves are in the notebooks.
+"""What the book's notebooks share. The experiments, and their analysis, are in the notebooks.
 
-Read `design.py` for how one is declared, `results.py` for how it is run, and `claims.py` and
-`verdicts.py` for how it is judged.
+`runs.py` takes configs to a DataFrame, and `comparing.py` compares two methods in it.
 """

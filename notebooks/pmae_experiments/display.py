@@ -3,142 +3,158 @@
 import base64
 import builtins
 import html
-from collections.abc import Mapping, Sequence
+import io
+import itertools
+import textwrap
+import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from urllib.parse import quote
 
+import matplotlib.pyplot as plt
+import pandas as pd
 from matplotlib.figure import Figure
 
-from pmae.results.plots import render
-from pmae.results.summary import aligned
+from pmae.results.plots.style import PALETTE, STYLE, render
+from pmae_experiments.notebook import project_data
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-PANEL_PIXELS = 340
-UNBROKEN = 30  # a cell of figures with at most this many characters stays on one line
 NO_MATHS = "tex2jax_ignore mathjax_ignore"
+WORDS = {  # the headings of columns
+    "dataset": "Data",
+    "method": "Method",
+    "scale": "Scale",
+    "ratio": "Ratio",
+    "seed": "Seed",
+    "linear": "Linear probe",
+    "linear_val": "Linear probe, on validation",
+    "linear_cls": "Linear probe on [CLS]",
+    "linear_mean": "Linear probe on the mean token",
+    "linear_sgd": "SGD probe",
+    "linear_balanced": "Balanced accuracy",
+    "mlp": "MLP probe",
+    "knn": "k-NN",
+    "finetune": "Fine-tuned",
+    "edges": "Gabor features",
+    "untrained": "Untrained encoder",
+    "pixels": "Pixels",
+    "score": "Its score",
+    "difference": "Difference (95% interval)",
+    "over": "Interval over",
+}
+# These keep their colour and marker throughout the book.
+LOOKS = {
+    "MAE": (PALETTE[0], "o"),
+    "PMAE, component target": (PALETTE[3], "s"),
+    "PMAE, pixel target": (PALETTE[2], "^"),
+    "KMAE": (PALETTE[4], "D"),
+}
+warnings.simplefilter("ignore", pd.errors.PerformanceWarning)  # our frames are wide, and short
+plt.rcParams.update(STYLE | {"figure.constrained_layout.use": False})  # seaborn lays out its own
 
 
 @dataclass(frozen=True, repr=False)
-class Text:
-    data: str  # HTML
+class Shown:
     plain: str
+    kind: str  # a MIME type
+    data: str
+    metadata: dict[str, Any] | None = None
 
     def __repr__(self) -> str:
         return self.plain
 
-    def _repr_html_(self) -> str:
-        return self.data
+    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, str], dict[str, Any]]:
+        return {self.kind: self.data}, {self.kind: self.metadata} if self.metadata else {}
 
 
-@dataclass(frozen=True, repr=False)
-class Picture:
-    data: bytes  # PNG
-    description: str
-    width: int | None = None  # on the page, in CSS pixels
-
-    def __repr__(self) -> str:
-        return f"[A figure: {self.description}]"
-
-    def _repr_png_(self) -> tuple[str, dict[str, Any]]:
-        size = {"width": self.width} if self.width else {}
-        return base64.b64encode(self.data).decode(), {"alt": self.description} | size
+def show(thing: Shown) -> None:
+    getattr(builtins, "display", print)(thing)  # IPython puts `display` there
 
 
-def picture(figure: Figure, description: str) -> Picture:
-    """A figure to display or glue, with a description for those who cannot see it."""
-    return Picture(render(figure), description)
+def prose(text: str) -> None:
+    """Markdown of our own, with numbers from the records."""
+    show(Shown(text := textwrap.dedent(text).strip(), "text/markdown", text))
 
 
-def panel(figure: Figure, description: str) -> Picture:
-    """A picture that shares its line with another where the screen is wide enough."""
-    return Picture(render(figure, dpi=200), description, PANEL_PIXELS)
-
-
-def links(summary: str, targets: Mapping[str, str]) -> Text:
-    """A folded list of links, by their texts."""
-    items = "".join(
-        f'<li><a href="{html.escape(target)}">{html.escape(text)}</a></li>'
-        for text, target in targets.items()
-    )
-    return Text(
-        f'<details class="pmae-links {NO_MATHS}"><summary>{html.escape(summary)}</summary>'
-        f"<ul>{items}</ul></details>",
-        f"[{summary}]",
-    )
-
-
-def paragraph(*sentences: str, strong: str = "") -> Text:
-    """Computed text, shown as it is, after an opening that is `strong`."""
+def paragraph(*sentences: str) -> Shown:
+    """Text that may hold a user's names, shown as it is."""
     text = " ".join(filter(None, sentences))
-    opening = f"<strong>{html.escape(strong)}</strong> " if strong else ""
-    page = f'<p class="{NO_MATHS}">{opening}{html.escape(text)}</p>'
-    return Text(page, f"{strong} {text}".strip())
+    return Shown(text, "text/html", f'<p class="{NO_MATHS}">{html.escape(text)}</p>')
 
 
-class Answer:
-    """A chapter's opening, which its last cell fills in and repeats."""
-
-    def __init__(self) -> None:
-        waiting = paragraph("The answer appears here when the last cell has run.")
-        display = getattr(builtins, "display", None)
-        self._place = display(waiting, display_id=True) if display else None
-
-    def __call__(self, *sentences: str) -> None:
-        self.in_paragraphs(" ".join(filter(None, sentences)) or "These data cannot answer that.")
-
-    def in_paragraphs(self, *texts: str) -> None:
-        parts = [paragraph(text) for text in texts if text]
-        text = Text("".join(part.data for part in parts), "\n\n".join(part.plain for part in parts))
-        if self._place:
-            self._place.update(text)
-        show(text)
+def signed(value: float) -> str:
+    return f"{value:+z.1f}".replace("-", "−")
 
 
-def command(line: str) -> Text:
-    return Text(f"<pre><code>{html.escape(line)}</code></pre>", line)
+def points(row: pd.Series) -> str:
+    """A row of `compare`, for a sentence."""
+    return f"{signed(row.difference)} points (95% interval {signed(row.low)} to {signed(row.high)})"
 
 
-def _cell(tag: str, text: str, span: int) -> str:
-    main, _, note = map(html.escape, text.partition("\n"))
-    wraps = len(main) > UNBROKEN or (" " in main and not any(map(str.isdigit, main)))
-    content = f"{main}<br><small>{note}</small>" if note else main
-    if span > 1:
-        return f'<th colspan="{span}">{content}</th>'
-    return f'<{tag} class="long">{content}</{tag}>' if wraps else f"<{tag}>{content}</{tag}>"
+def spread(values: pd.Series) -> str:
+    """The mean, and the standard deviation if there are several values that differ."""
+    deviation = f" ± {values.std():.1f}" if values.nunique() > 1 else ""
+    return f"{values.mean():.1f}{deviation}" if values.count() else ""
 
 
-def table(rows: Sequence[Sequence[str]]) -> Text:
-    """A header and rows of text, shown as they are.
+def table(frame: pd.DataFrame, digits: int = 1) -> None:
+    """Show `frame`, with a named index as its first columns."""
+    if "difference" in frame:
+        interval = " (" + frame.low.map(signed) + " to " + frame.high.map(signed) + ")"
+        said = frame.difference.map(signed) + interval.where(frame.low.notna(), "")
+        frame = frame.assign(difference=said).drop(columns=["low", "high"])
+    if not len(frame):
+        return
+    names = [name for name in frame.index.names if name]
+    cells = frame.reset_index(drop=not names).rename_axis(columns=None)
+    if len(names) > 1:
+        cells[names[0]] = cells[names[0]].mask(cells[names[0]].eq(cells[names[0]].shift()), "")
+    if "ratio" in cells:
+        cells["ratio"] = cells.ratio.astype(str)
+    cells = cells.rename(columns=lambda name: WORDS.get(name, name))
+    form: dict[str, Any] = {
+        "index": False,
+        "na_rep": "",
+        "float_format": lambda x: f"{x:z,.{digits}f}".replace("-", "−"),
+    }
+    page = cells.to_html(border=0, justify="left", **form).replace("dataframe", "table", 1)
+    page = f'<div class="pmae-table {NO_MATHS}">{page}</div>'
+    show(Shown(cells.to_string(**form) + "\n", "text/html", page))
 
-    A cell's second line is a note in small print, and a row of one cell is a heading.
-    """
-    lines = [
-        "<tr>" + "".join(_cell(tag, cell, len(rows[0]) // len(row)) for cell in row) + "</tr>"
-        for row, tag in zip(rows, ["th"] + ["td"] * (len(rows) - 1), strict=True)
-    ]
-    return Text(
-        f'<div class="pmae-table {NO_MATHS}"><table class="table">'
-        f"<thead>{lines[0]}</thead><tbody>{''.join(lines[1:])}</tbody></table></div>",
-        "\n".join(aligned([[cell.replace("\n", "; ") for cell in row] for row in rows])),
-    )
+
+def look(frame: pd.DataFrame) -> dict[str, Any]:
+    """seaborn's arguments that give each method its colour and marker."""
+    others = itertools.cycle(zip([PALETTE[i] for i in (7, 1, 9, 5, 6)], "vPX<>", strict=True))
+    looks = {name: LOOKS.get(name) or next(others) for name in frame.method.unique()}
+    palette, markers = ({name: pair[i] for name, pair in looks.items()} for i in (0, 1))
+    return {"hue": "method", "style": "method", "palette": palette, "markers": markers}
 
 
-def frame(results: "pd.DataFrame", numbers: str = ".3g") -> Text:
-    """A DataFrame as a `table`, with its `numbers` in that format."""
-
-    def text(value: object) -> str:
-        return format(value, numbers) if isinstance(value, float) else str(value)
-
-    body = ([text(value) for value in row] for row in results.itertuples(index=False))
-    return table([list(map(str, results.columns)), *body])
+def dashed(values: pd.Series, vertical: bool = False, **_: object) -> None:
+    """A baseline, for a seaborn grid's `map`."""
+    (plt.axvline if vertical else plt.axhline)(values.mean(), color="black", ls="--", lw=1)
 
 
-def show(*things: Text | Picture) -> None:
-    """Display these in a notebook, or print them in a script."""
-    for thing in things:
-        if hasattr(builtins, "display"):  # IPython puts it there
-            builtins.display(thing)
-        else:
-            print(thing, end="\n\n")
+def _png(data: bytes, description: str) -> Shown:
+    text = base64.b64encode(data).decode()
+    return Shown(f"[A figure: {description}]", "image/png", text, {"alt": description})
+
+
+def picture(drawn: Figure, description: str) -> Shown:
+    """A figure of pmae's own to display or glue, described for those who cannot see it."""
+    return _png(render(drawn), description)
+
+
+def figure(description: str, *frames: pd.DataFrame) -> None:
+    """Show pyplot's current figure, and links to the book's records among those of `frames`."""
+    plt.savefig(buffer := io.BytesIO(), format="png", dpi=150, bbox_inches="tight")
+    plt.close()
+    show(_png(buffer.getvalue(), description))
+    results, items = project_data("results"), ""
+    for row in (row for frame in frames for row in frame.itertuples()):
+        if row.path.is_relative_to(results):
+            text = f"{row.dataset}, {row.scale}: {row.method}, ratio {row.ratio}, seed {row.seed}"
+            link = f"../data/results/{quote(row.path.relative_to(results).as_posix())}"
+            items += f'<li><a href="{link}">{html.escape(text)}</a></li>'
+    if items:
+        inside = f"<summary>The records behind this figure</summary><ul>{items}</ul>"
+        show(Shown("", "text/html", f'<details class="pmae-links {NO_MATHS}">{inside}</details>'))

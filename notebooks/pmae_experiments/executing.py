@@ -1,6 +1,5 @@
 """Runs notebooks by papermill in one kernel, so that PyTorch is imported once for all of them."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -13,12 +12,9 @@ from jupyter_core.utils import run_sync
 class Kernel:
     """Each notebook starts with no variables, and with the modules of those before it."""
 
-    def __init__(self, threads: int | None = None) -> None:
-        self.variables = {"OMP_NUM_THREADS": str(threads)} if threads else {}
-
     def __enter__(self) -> Self:
         self.manager = AsyncKernelManager(kernel_name="python3")
-        run_sync(self.manager.start_kernel)(env=os.environ | self.variables)
+        run_sync(self.manager.start_kernel)()
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -4,16 +4,39 @@ import os
 import re
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pmae.config import Config
 from pmae.errors import PmaeError, unknown
+from pmae.objectives.objects import OF_OBJECTS
 from pmae.settings import as_list, parse_flag, parse_pairs, rules
 from pmae_experiments.store import Store
 
 PATHS = ("dataset", "labels", "masks", "init_from", "out")
+# Two of our sets have the source images of the first paper's, under other splits.
+COUNTERPARTS = {"pbc_blood": "bloodmnist", "ham10000": "dermamnist"}
+SMOKE_SIZE = 32  # at 64 px a kernel basis takes minutes to fit
+# What an experiment on either paper decides, so that a caller may not. These are its method.
+_EITHER = {"ratio": None, "target": "pixels", "drop_patches": 0.0, "edge_weight": 0.0}
+_EITHER |= {"init_from": None, "curve": False}
+COMPONENTS: dict[str, Any] = _EITHER | {
+    "masking": "pca",
+    "mask_per": "batch",
+    "gamma": 1.0,
+    "probes": "all",
+    "snapshots": True,  # whichever run of a sweep wins, its curve can be drawn
+}
+OBJECTS: dict[str, Any] = _EITHER | {
+    "masking": "object",
+    "mask_per": "image",
+    "components": None,
+    "gan_weight": 0.0,
+    "normalise_target": False,  # or what is inpainted would have no colour of its own to score
+    "probes": "linear",
+    **{name: getattr(Config, name) for name in OF_OBJECTS},
+}
 RETRAINING = "retraining"  # a file in `runs/`, from when a book's retraining begins until it ends
 
 
@@ -39,8 +62,18 @@ class Parameters:
 
     def __init__(self, namespace: dict[str, Any], own: Sequence[str] = ()) -> None:
         self._namespace, self._before, self.own = namespace, set(namespace), list(own)
-        self._checked = False
+        # The function `compare` has the name of a setting.
+        self._imported = {name: namespace[name] for name in namespace.keys() & rules(Config).keys()}
+        self._checked, self._kept = False, dict[str, Any]()
         self.scripted = "__file__" in namespace
+
+    @property
+    def ours(self) -> bool:
+        """Whether this is the book's own experiment, which the prose is about."""
+        cells = self._namespace.get("In", ())
+        injected = any(re.match(r"# Parameters\n(?!PAPERMILL_)\w", cell) for cell in cells)
+        changed = injected or (self.scripted and sys.argv[1:]) or os.environ.get("PMAE_RESULTS")
+        return not changed
 
     def given(self) -> dict[str, Any]:
         """The parameters that are set, by name."""
@@ -55,7 +88,10 @@ class Parameters:
                 raise unknown("parameter", name, valid)
         self._checked = True  # on running this cell again, the later cells' variables exist too
         unset = self._set_to_none()
-        values = {name: self._namespace.get(name) for name in valid}
+        for name, imported in self._imported.items():
+            value, self._namespace[name] = self._namespace[name], imported
+            self._kept[name] = self._kept.get(name) if value is imported else value
+        values = {name: self._namespace.get(name) for name in valid} | self._kept
         for name in PATHS:
             _check_path(name, values.get(name))
         return {name: v for name, v in values.items() if v is not None or name in unset}
@@ -79,6 +115,30 @@ class Parameters:
         if "seed" in given or not as_list(seeds):
             raise PmaeError("Give either seed, or seeds as a list such as [0, 1].")
         return list(dict.fromkeys(Config(**given, seed=seed) for seed in as_list(seeds)))
+
+    def experiment(
+        self, usual: Sequence[str], method: Mapping[str, Any] = COMPONENTS
+    ) -> tuple[list[Config], list[int]]:
+        """`method` with the first seed on each data set, or on the `usual` ones; and the seeds."""
+        configs = self.configs()
+        base, datasets = configs[0], self._namespace.get("datasets")
+        if fixed := [setting for setting in method if setting in base.given]:
+            raise PmaeError(
+                f"The experiment sets {fixed[0]} itself. Leave it out, or use "
+                "notebooks/pretrain.ipynb for a run of your own design."
+            )
+        if base.preset == "smoke":
+            base, usual = base.replace(image_size=base.image_size or SMOKE_SIZE), ["scenes"]
+        if "dataset" in base.given and datasets is not None:
+            raise PmaeError("Give either dataset, or datasets as a list such as [cifar10, scenes].")
+        names = as_list(usual if datasets is None else datasets)
+        if not (names := [base.dataset] if "dataset" in base.given else names):
+            raise PmaeError("datasets is empty. Give a list such as [cifar10, scenes].")
+        bases = [base.replace(dataset=name, **method) for name in dict.fromkeys(names)]
+        for config in bases:
+            if config.masking == "object":
+                project_store().source(config)  # refuses data without masks, before any training
+        return bases, [config.seed for config in configs]
 
 
 def project_folder() -> Path:

@@ -2,14 +2,15 @@
 
     python -m pmae_experiments.runner paper_scale --minutes 30
 
-The notebook's design has a function `plan`, which lists titled configs. It is asked again whenever
-a run ends, so a later run may depend on an earlier one's record. The same command resumes.
+The notebook's cells that are tagged `design` define `plan`, which lists titled configs. It is asked
+again whenever a run ends, so a later run may depend on an earlier one. The same command resumes.
 
 Processes only take turns on a GPU, so the runs train in threads of this one, each on its own
 stream. Each is then scored in another process, which cannot hold up those threads.
 """
 
 import argparse
+import json
 import math
 import multiprocessing
 import os
@@ -18,9 +19,10 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from importlib.resources import files
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, Literal
@@ -38,8 +40,7 @@ from pmae.files import digest
 from pmae.results.run import Run, exclusive
 from pmae.settings import parse_pairs
 from pmae_experiments import selfcheck
-from pmae_experiments.chapters import Notebook
-from pmae_experiments.notebook import project_store
+from pmae_experiments.notebook import project_folder, project_store
 from pmae_experiments.store import Store
 
 Plan = Callable[[], Iterable[tuple[str, Config]]]
@@ -200,11 +201,25 @@ def _self_check(config: Config) -> None:
     say(f"The first run's model trains {selfcheck.images_per_second(config):,.0f} images a second.")
 
 
-def _run(arguments: argparse.Namespace, deadline: float) -> int:
-    variables = Notebook(arguments.notebook).declare(parse_pairs(arguments.pairs, "The runner"))
+def plan_of(name: str, given: Mapping[str, Any]) -> Plan:
+    """From the checkout's notebook, or else from the copy that was installed with this package."""
+    folder = project_folder()
+    folder = folder if (folder / "_toc.yml").exists() else Path(str(files("pmae_experiments")))
+    path, variables = folder / "notebooks" / f"{name}.ipynb", dict[str, Any]()
+    for cell in json.loads(path.read_bytes())["cells"]:
+        tags = cell["metadata"].get("tags", [])
+        if "design" in tags or "parameters" in tags:
+            exec(compile("".join(cell["source"]), path, "exec"), variables)
+        if "parameters" in tags:
+            variables.update(given)
     if "plan" not in variables:
-        raise PmaeError(f"{arguments.notebook} has no plan. Run it by papermill, or as a script.")
-    runner = Runner(variables["plan"], replace(project_store(), publish=True))
+        raise PmaeError(f"{name} has no plan. Run it by papermill, or as a script.")
+    return variables["plan"]
+
+
+def _run(arguments: argparse.Namespace, deadline: float) -> int:
+    plan = plan_of(arguments.notebook, parse_pairs(arguments.pairs, "The runner"))
+    runner = Runner(plan, replace(project_store(), publish=True))
     with exclusive(runner.store.runs / ".runner.lock", runner.store.runs):
         if first := next(iter(runner.due()), None):
             runner.at_once = arguments.at_once or AT_ONCE[pick_device(first.device).type]

@@ -17,15 +17,17 @@ from typing import Any
 
 from filelock import FileLock
 
+from pmae import solvers
 from pmae.commands.evaluate import evaluate
 from pmae.commands.finetune import finetune, finetuning_precision
 from pmae.commands.planning import Plan, plan, plan_in
 from pmae.commands.pretrain import execute
-from pmae.config import Config, FinetuneConfig
+from pmae.config import EVALUATION_VERSION, Config, FinetuneConfig
 from pmae.data import SYNTHETIC, ImageSet, Shape, locate
 from pmae.device import meets
 from pmae.errors import MissingDataError
-from pmae.files import read_json, write_bytes, write_json
+from pmae.files import digest, read_json, write_bytes, write_json
+from pmae.objectives.edges import EdgeLoss
 from pmae.results.pictures import write_pictures
 from pmae.results.records import Record, read_record, record_keys, write_record
 from pmae.results.run import Run, file_stem, has_snapshots
@@ -172,20 +174,38 @@ class Store:
                 return Source(data["name"], data["fingerprint"], data["train"], side)
         return None
 
+    def _known(self, config: Config) -> Source | None:
+        listed = self._listed(config)
+        with suppress(MissingDataError):
+            if not listed or locate(config.dataset):
+                return Source.of(plan(config, download=False).data)
+        return listed or self._described(config)
+
+    def sources(self, configs: Iterable[Config], download: bool = False) -> list[Source | None]:
+        """The data set of each. Without `download`, it is None where nothing here describes it."""
+        found: dict[str, Source | None] = {}
+        named = [(repr([c.of_role("data"), c.image_size, c.size_step]), c) for c in configs]
+        for name, config in named:
+            if name not in found:
+                found[name] = self.source(config) if download else self._known(config)
+        return [found[name] for name, _ in named]
+
     def find_all(self, configs: Iterable[Config]) -> list[Record | None]:
         """The record of each, or None. It downloads nothing."""
-        sources: dict[str, Source | None] = {}
-        records = []
-        for config in configs:
-            if (name := _manifest_name(config.dataset, config)) not in sources:
-                sources[name] = self._listed(config)
-                with suppress(MissingDataError):
-                    if not sources[name] or locate(config.dataset):
-                        sources[name] = Source.of(plan(config, download=False).data)
-                sources[name] = sources[name] or self._described(config)
-            source = sources[name]
-            records.append(self.find(source, config) if source else None)
-        return records
+        configs = list(configs)
+        pairs = zip(self.sources(configs), configs, strict=True)
+        return [self.find(source, config) if source else None for source, config in pairs]
+
+    def with_edge_map(self, record: Record) -> Record:
+        """Records from before the edge map was a baseline share one for it, in `edges/`."""
+        if not record["baselines"] or "edges" in record["baselines"]:
+            return record
+        settings = [record["config"][name] for name in ("image_size", "limit", "normalise")]
+        versions = [EVALUATION_VERSION, EdgeLoss.version, solvers.VERSIONS["linear"]]
+        key = digest([versions, record["data"]["fingerprint"], settings])
+        path = self.locate(Path(record["data"]["name"], "edges", f"{key}.json"))
+        edges = read_record(path)["baselines"] if path else {}
+        return record | {"baselines": record["baselines"] | edges}
 
     def _run(self, source: Source, config: Config, after: Config | None) -> Run:
         return self._folder(source.name, source.keys(config, after=after)["training"], config)
@@ -198,10 +218,6 @@ class Store:
         apart = Run(f"{usual.folder}-{config.precision}")
         taken = usual.checkpoint_path.exists() and not meets(usual.precision, config.precision)
         return apart if taken or apart.folder.exists() else usual
-
-    def has_weights(self, source: Source, config: Config, after: Config | None = None) -> bool:
-        """Whether `config` can be scored or fine-tuned with no more pre-training."""
-        return self._usable(self._run(source, config, after), config)
 
     def _usable(self, run: Run, config: Config) -> bool:
         if not self._fresh(run.result_path):

@@ -8,12 +8,9 @@ from helpers import TINY, arrays, save
 from pmae import Config
 from pmae.commands.planning import plan
 from pmae.data.preprocessing import Preprocessing, Subset
-from pmae_experiments.chapters import Notebook
 from pmae_experiments.diagnostics import Diagnostics
 from pmae_experiments.diagnostics.crops import Cropped
 from pmae_experiments.store import Store
-from pmae_experiments.tables.precision import other_verdicts
-from pmae_experiments.verdicts import FAILS, HOLDS, UNDECIDED, Comparison
 
 
 def test_each_image_keeps_its_own_box_in_every_chunk(npz):
@@ -53,23 +50,8 @@ def test_whole_images_score_as_in_the_record_and_flips_hide_a_side(tmp_path):
     assert found["pixels"]["scored_on_crops"]["linear"] == pytest.approx(50, abs=12)
 
 
-@pytest.mark.parametrize(
-    ("lead", "others"), [(9, []), (-9, []), (0.7, [FAILS]), (0, [HOLDS]), (1.2, [FAILS])]
-)
-def test_a_shift_changes_only_a_close_verdict(lead, others):
-    found = Comparison([50 + lead, 51.1 + lead, 51.9 + lead], [50, 51, 52], paired=True)
-    assert other_verdicts(found, 1.5) == others
-
-
-def test_a_wide_interval_stays_undecided():
-    found = Comparison([40, 50, 60], [50, 50, 50], paired=True)
-    assert found.verdict == UNDECIDED and not other_verdicts(found, 1.5)
-
-
-def test_both_chapters_run_on_other_images(npz, tmp_path, kernel):
+def test_both_chapters_run_on_other_images(npz, tmp_path, chapter):
     given = TINY | {"dataset": str(npz), "seeds": "[0]", "epochs": 4}
-    for name, words in (("cropped_scoring", "on pixels goes from"), ("precision", "moves the")):
-        page = kernel.execute(Notebook(name).path, tmp_path / "page.ipynb", given)
-        said = str(page.cells[-1].outputs)
-        assert words in said and "published" not in said and "The book has" not in said
+    assert "Scored on crops too" in chapter("cropped_scoring", given)["text/html"]
+    assert "Fine-tuned" in chapter("precision", given)["text/html"]
     assert len([*tmp_path.glob("records/*/*-fp32.json")]) == 2  # probed, and fine-tuned

@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,6 @@ from pmae.model import Autoencoder, use_fused_attention
 from pmae.training.step import Trainer
 from pmae_experiments.cost.flops import model_flops
 from pmae_experiments.cost.peer import Peer
-from pmae_experiments.tables import cost as tables
 
 TOP = Path(__file__).parents[2]
 BEST_IN_SMALL = {"target": "image", "drop_patches": 0.5, "edge_weight": 0.3}
@@ -75,29 +75,30 @@ def test_a_step_compiles_to_one_graph_once(settings, monkeypatch):
     torch.testing.assert_close(compiled.traces["loss"], plain.traces["loss"], rtol=1e-4, atol=1e-5)
 
 
-def test_ratios_are_taken_within_a_round_and_judged():
-    def timed(images, flops, *seconds):
-        return {"images": images, "flops": flops, "seconds": seconds}
+def test_ratios_are_taken_within_a_round_and_judged(monkeypatch, capsys):
+    def timed(flops, seconds):  # the last round is on a machine that is ten times as slow
+        return {"images": 10, "flops": flops, "seconds": [seconds, 2 * seconds, 10 * seconds]}
 
-    record = {
-        "environment": {"device": "cpu", "precision": "fp32"},
-        "contenders": {
-            "peer": timed(10, 60, 1.3, 2.6, 13),
-            "peer tuned": timed(10, 60, 1.1, 2.2, 11),
-            "released": timed(10, 60, 1, 2, 10),
-            "light": timed(10, 70, 1, 2, 10),
-            "light inputs": timed(10, 0, 0.2, 0.4, 2),
-            "product 1": timed(0, 50, 1, 2, 10),
-            "product 2": timed(0, 100, 1, 2, 10),
-        },
-    }
-    assert [(row[1], row[-1]) for row in tables.target_table(record)[1:]] == [
-        ("1.30×", "met"),
-        ("1.10×", "missed"),
-        ("60.0%", "missed"),
-        ("70.0%", "met"),
-        ("20%", "missed"),
-    ]
+    steps = {"peer": 1.3, "peer tuned": 1.1, "released": 1, "paper": 1, "best": 0.1, "light": 1}
+    steps |= {"light inputs": 0.2, "transformers": 9, "transformers compiled": 3, "patch 0.5": 1}
+    contenders = {name: timed(60, seconds) for name, seconds in steps.items()}
+    contenders |= {"product 1": timed(50, 1), "product 2": timed(100, 1)}
+    record = {"contenders": contenders, "profiles": {"peer": {"aten::mm": 0.7, "aten::add": 0.3}}}
+    machines = [{"hardware": d, "device": d, "precision": "fp32"} for d in ("cpu", "cuda")]
+    records = [record | {"environment": machine} for machine in machines]
+    monkeypatch.setattr("pmae_experiments.cost.benchmark.obtain", lambda *_: records)
+    monkeypatch.setattr(sys, "argv", ["cost.py"])
+    runpy.run_path(TOP / "notebooks/cost.py")
+    said = " ".join(capsys.readouterr().out.split())
+    for row in (
+        "released over the peer in fp32 1.30 1.20 met",
+        "released over the peer at its best 1.10 1.20 missed",
+        "released: share of the ceiling 0.60 0.65 missed",
+        "after cropping and masking 0.80 0.85 missed",
+        "paper over the peer at its best 3.00 2.50 met",
+        "steps in 3.5 ms 0.00 1.00 missed",
+    ):
+        assert row in said
 
 
 def test_the_script_measures_without_jupyter(npz, tmp_path):
@@ -116,12 +117,3 @@ def test_the_script_measures_without_jupyter(npz, tmp_path):
     assert "best over the peer in fp32" in done.stdout
     (path,) = tmp_path.glob("cost-*.json")  # a smoke run is never published
     assert all(len(c["seconds"]) == 2 for c in json.loads(path.read_text())["contenders"].values())
-
-
-def test_a_gpu_is_judged_by_the_papers_step_and_the_peer_at_its_best():
-    times = {"paper": 4, "transformers": 40, "transformers compiled": 12, "light": 2}
-    timed = {n: {"images": 512, "seconds": [ms / 1000]} for n, ms in times.items()}
-    timed["light inputs"] = timed["light"]
-    record = {"environment": {"device": "cuda", "precision": "bf16"}, "contenders": timed}
-    rows = tables.target_table(record)[1:3]
-    assert [(row[1], row[-1]) for row in rows] == [("4.00", "missed"), ("3.00×", "met")]

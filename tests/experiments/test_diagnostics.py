@@ -1,10 +1,10 @@
 """The diagnostics, on painters whose marks are known, and the chapters that show them."""
 
-import re
+import runpy
 import shutil
+import sys
 from pathlib import Path
 
-import nbformat
 import numpy as np
 import pytest
 import torch
@@ -13,14 +13,12 @@ from helpers import TINY, arrays, save, with_masks
 import pmae
 from pmae import Config, PmaeError, solvers
 from pmae.data import grids, scenes
-from pmae_experiments.chapters import Notebook
 from pmae_experiments.diagnostics import Diagnostics
 from pmae_experiments.diagnostics.leak import read_shapes
 from pmae_experiments.diagnostics.model import TrainedModel
 from pmae_experiments.diagnostics.painting import detail
 from pmae_experiments.diagnostics.templates import marks, match_templates
 from pmae_experiments.store import Store
-from pmae_experiments.tables import objects as tables
 
 TOP = Path(__file__).parents[2]
 
@@ -120,43 +118,30 @@ def test_a_second_stage_is_found_without_its_data_and_retrained_as_it_was(store,
     assert store.obtain(**job, exam=exam).record["exam"] == examined["exam"]
 
 
-def studies(store, notebook="object_masking", **settings):
-    given = TINY | {"dataset": "mine", "image_size": 16, "seeds": [0]} | settings
-    return [results.studies for results in Notebook(notebook).results(given, store, run=True)]
-
-
-def test_masks_without_labels_are_compared_by_their_paintings(store, tmp_path):
-    save(tmp_path / "mine.npz", with_masks({"train_images": arrays()["train_images"]}))
-    (study,), ablations = studies(store)
-    assert [len(row) for row in tables.stages_table(study)] == [2] * 4 and not ablations
-    assert "no labels" in tables.caption(study) and "90 train images" in tables.caption(study)
+def test_masks_without_labels_are_compared_by_their_inpainting(tmp_path, chapter):
+    path = save(tmp_path / "mine.npz", with_masks({"train_images": arrays()["train_images"]}))
+    shown = chapter("object_masking", TINY | {"dataset": str(path), "image_size": 16, "seeds": [0]})
+    assert "Inpainting error" in shown["text/html"] and "Linear probe" not in shown["text/html"]
+    assert shown["image/png"] and len([*tmp_path.glob("mine-*/result.json")]) == 3
 
 
 @pytest.mark.parametrize(
     ("notebook", "settings", "words"),
     [
-        ("object_masking", {}, "pmae segment"),
-        ("object_masking", {"masking": "pca"}, "sets masking itself"),
-        ("visual_prompting", {}, "rules of scenes"),
+        ("object_masking", [], "pmae segment"),
+        ("object_masking", ["masking=pca"], "sets masking itself"),
+        ("visual_prompting", [], "rules of scenes"),
     ],
 )
-def test_what_cannot_be_examined_is_refused(notebook, settings, words, store, tmp_path):
-    save(tmp_path / "mine.npz", arrays())
+def test_what_cannot_be_examined_is_refused(notebook, settings, words, tmp_path, monkeypatch):
+    path = save(tmp_path / "mine.npz", arrays())
+    monkeypatch.setattr(sys, "argv", ["", f"dataset={path}", "preset=smoke", *settings])
     with pytest.raises(PmaeError, match=words):
-        studies(store, notebook, **settings)
+        runpy.run_path(TOP / f"notebooks/{notebook}.py")
 
 
-def test_both_notebooks_run_on_scenes(tmp_path, kernel):
-    given, text = TINY | {"dataset": "scenes", "seeds": "[0]", "limit": 64, "epochs": 1}, ""
-    claims = []
-    for name in ("object_masking", "visual_prompting"):
-        claims += [claim for r in Notebook(name).results({}, None) for claim in r.claims]
-        path = tmp_path / f"{name}.ipynb"
-        kernel.execute(TOP / f"notebooks/{name}.ipynb", path, given | {"heads": 2})
-        outputs = [o for cell in nbformat.read(path, 4).cells for o in cell.get("outputs", ())]
-        text += "".join(o.get("data", {}).get("text/html", "") for o in outputs)
-        assert sum("image/png" in output.get("data", ()) for output in outputs) >= 2
-    assert all(claim.text.split("'")[0] in text for claim in claims) and "<td>holds" not in text
-    assert "71.9 against 58.8" in text and "56.9 against 52.5" in text
-    linked = re.findall(r'href="\.\./data/results/(.*?)"', text)
-    assert linked and all((tmp_path / "records" / path).exists() for path in linked)
+def test_both_notebooks_run_on_scenes(chapter):
+    given = TINY | {"dataset": "scenes", "seeds": "[0]", "limit": 64, "epochs": 1, "heads": 2}
+    for name, words in (("object_masking", "With a GAN loss"), ("visual_prompting", "Copying")):
+        shown = chapter(name, given)
+        assert words in shown["text/html"] and shown["image/png"] and not shown["text/markdown"]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jupytext
 import nbformat
+import pandas as pd
 import papermill
 import pytest
 
@@ -61,9 +62,22 @@ def test_bad_parameters_name_what_is_valid(injected, words):
         configs(**injected)
 
 
-def test_names_stay_text():
-    for shown in (table([["name"], ["<b>x</b>"]]), paragraph("<b>x</b>")):
-        assert "&lt;b&gt;x&lt;/b&gt;" in shown.data and "mathjax_ignore" in shown.data
+def test_names_stay_text(monkeypatch):
+    shown = [paragraph("<b>x</b>")]
+    monkeypatch.setattr("builtins.display", shown.append, raising=False)
+    table(pd.DataFrame({"dataset": ["<b>x</b>"]}))
+    assert [("&lt;b&gt;x" in one.data, "mathjax_ignore" in one.data) for one in shown] == 2 * [
+        (True, True)
+    ]
+
+
+def test_the_setting_compare_does_not_replace_the_function():
+    namespace = {"compare": len}
+    parameters = namespace["parameters"] = Parameters(namespace)
+    assert parameters.configs()[0].compare is None
+    namespace["compare"] = "resnet18"
+    assert [parameters.configs()[0].compare for _ in range(2)] == ["resnet18"] * 2
+    assert namespace["compare"] is len
 
 
 def test_papermill_from_another_folder(npz, tmp_path):
@@ -104,11 +118,12 @@ def test_the_build_shows_changed_results_and_fails_on_missing_ones(tmp_path):
     )
     shutil.copy(TOP / "_config.yml", tmp_path)
     (tmp_path / "_toc.yml").write_text(
-        "format: jb-book\nroot: index\nparts:\n- chapters:\n  - file: notebooks/one\n"
+        "format: jb-book\nroot: index\nchapters:\n- file: notebooks/one\n"
     )
     (tmp_path / "book/index.md").write_text(
-        "# Front\nScore {glue:text}`notebooks/one.ipynb::score:d`.\n"
+        "# Front\nScore {glue:text}`notebooks/one.ipynb::score:d`. [Left out](other.md).\n"
     )
+    (tmp_path / "book/other.md").write_text("# Not in the contents\n")
     (tmp_path / "notebooks").mkdir()
     code = "import json, myst_nb\nmyst_nb.glue(*json.load(open('result.json')).popitem())"
     cells = [nbformat.v4.new_markdown_cell("# One"), nbformat.v4.new_code_cell(code)]
@@ -127,7 +142,7 @@ def test_the_build_shows_changed_results_and_fails_on_missing_ones(tmp_path):
     for score in (111, 222):
         status, output = build(json.dumps({"score": score}))
         assert status == 0, output
-        assert f"Score {score}." in re.sub(
+        assert f"Score {score}. Left out." in re.sub(
             "<.*?>", "", (tmp_path / "_build/html/index.html").read_text()
         )
     status, output = build('{"other": 1}')

@@ -1,14 +1,20 @@
 """The committed records, against today's keys."""
 
+import json
+import re
 from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import load
 
 from pmae import Config
 from pmae.config import FinetuneConfig
 from pmae.results.records import read_record
 from pmae.results.summary import summary
+from pmae_experiments.check import right_answers
 from pmae_experiments.diagnostics import Diagnostics
-from pmae_experiments.front import other_leads
-from pmae_experiments.scaling import of_comparison
+from pmae_experiments.published import long_runs, published
 from pmae_experiments.store import Source, Store
 
 RESULTS = Path(__file__).parents[2] / "data/results"
@@ -38,13 +44,36 @@ def test_no_committed_record_is_orphaned(tmp_path):
     assert records and not orphans
 
 
-def test_the_front_page_finds_the_pixel_target_and_mae_at_one_scale(tmp_path):
-    runs = of_comparison(Store(RESULTS, tmp_path), "The pixel target")
-    assert set(runs.method) == {"MAE", "PMAE"} and set(runs.comparison) == {"4×192, 30 epochs"}
+def test_the_preset_best_is_the_one_whose_record_is_committed(tmp_path):
+    config = (
+        Store(RESULTS, tmp_path).obtain(Config(dataset="cifar10", preset="best")).record["config"]
+    )
+    assert (config["masking"], config["patch_size"]) == ("pca", 8)
+    assert config["width"] <= 192 and config["depth"] <= 12
 
 
-def test_the_front_page_finds_the_leads_with_adamw_and_with_the_pixel_target(tmp_path):
-    adamw, pixels = other_leads(Store(RESULTS, tmp_path))
-    assert "AdamW" in adamw and "pixel target" in pixels
-    assert adamw.startswith("At 4×192, 30 epochs") and pixels.startswith("At 4×192, 30 epochs")
-    assert adamw.split(" is ")[1] != pixels.split(" is ")[1]
+def test_the_readme_has_the_records_figures():
+    ours, theirs = long_runs().groupby("method")[["linear", "edges"]].mean(), published()
+    theirs = theirs.query("dataset == 'cifar10' and probe == 'linear'").set_index("method").accuracy
+    rows = re.findall(
+        r"\| ([\d.]+) \|(?: ([\d.]+))? \|", (RESULTS.parents[1] / "README.md").read_text("utf-8")
+    )
+    names = "MAE", "PMAE, component target", "PMAE, pixel target"
+    expected = [(f"{ours.linear[name]:.1f}", str(theirs[name])) for name in names]
+    assert rows == [*expected, (f"{ours.edges.mean():.1f}", "")]
+
+
+@pytest.mark.parametrize(("name", "method"), [("mae", "MAE"), ("pmae", "PMAE, component target")])
+def test_a_committed_encoder_is_its_records_and_has_learnt(name, method, real):
+    folder, record = (
+        RESULTS.parent / "encoders" / name,
+        long_runs().query("method == @method").record.iloc[0],
+    )
+    assert (
+        json.loads((folder / "config.json").read_text())["pmae"].items() >= record["keys"].items()
+    )
+    data = load(real / "cifar10.npz")
+    rows = np.random.default_rng(0).permutation(len(data.labels))[:2500]
+    right = right_answers(folder, data.images[rows], data.labels[rows], np.arange(2500) >= 2000)
+    # With 2,000 labels in place of 45,000, a probe loses some ten points.
+    assert 0 < record["scores"]["linear"]["test"] - 100 * right.mean() < 20

@@ -17,7 +17,6 @@ import pmae
 from pmae import Config, PmaeError
 from pmae.bases import PCA
 from pmae_experiments import runner, selfcheck
-from pmae_experiments.chapters import Notebook
 from pmae_experiments.executing import Kernel
 from pmae_experiments.store import Store
 
@@ -26,7 +25,7 @@ BARRED = ["IPython", "medmnist", "nbformat", "pandas", "papermill", "pycocotools
 
 
 def test_the_plan_begins_with_the_papers_central_comparison():
-    configs = [config for _, config in Notebook("paper_scale").declare()["plan"]()]
+    configs = [config for _, config in runner.plan_of("paper_scale", {})()]
     assert [(c.masking, c.target, c.ratio) for c in configs[:5]] == [
         *(("patch", "pixels", 0.8), ("pca", "components", 0.1), ("patch", "pixels", 0.75)),
         *(("pca", "pixels", 0.1), ("kernel", "components", 0.3)),
@@ -78,7 +77,7 @@ def test_a_limit_a_kill_and_a_resume_lead_to_the_page(npz, tmp_path, monkeypatch
 
     for name, value in environment.items():
         monkeypatch.setenv(name, str(value))
-    plan = Notebook("paper_scale").declare(given)["plan"]
+    plan = runner.plan_of("paper_scale", given)
     store = Store(tmp_path / "results", tmp_path / "trained", publish=True)
     resumed = runner.Runner(lambda: list(plan())[:2], store, at_once=2)
     resumed.run()
@@ -87,7 +86,7 @@ def test_a_limit_a_kill_and_a_resume_lead_to_the_page(npz, tmp_path, monkeypatch
         expected = pmae.Run(tmp_path / "trained" / kept.stem).encoder().half().state_dict()
         torch.testing.assert_close(safetensors.torch.load_file(kept), dict(expected))
     assert len(list(tmp_path.glob("trained/encoders/*"))) == 2
-    config = next(plan())[1]
+    config = plan()[0][1]
     unbroken = pmae.pretrain(config, out=tmp_path / "unbroken").result
     assert store.find_all([config])[0]["loss_curve"]["loss"] == pytest.approx(
         unbroken["loss_curve"]["loss"], rel=1e-3
@@ -98,7 +97,7 @@ def test_a_limit_a_kill_and_a_resume_lead_to_the_page(npz, tmp_path, monkeypatch
     (store.results / "manifest.json").unlink()
     with Kernel() as kernel:
         page = kernel.execute(TOP / "notebooks/paper_scale.ipynb", tmp_path / "page.ipynb", given)
-    shown = str(page.cells[-2].outputs)
+    shown = str([cell.get("outputs") for cell in page.cells])
     assert "2 of the plan" in shown and f"{unbroken['scores']['linear']['test']:.1f}" in shown
 
 

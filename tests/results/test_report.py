@@ -55,9 +55,7 @@ def test_a_report_is_self_contained_and_keeps_names_as_text(tmp_path):
         verdict(run.result) in page.text and folder.name in page.text and "Warning" not in page.text
     )
     assert not page.tags & {"b", "i", "script", "link"} and len(page.figures) == 4
-    assert page.figures["Confusion matrix"] >= {
-        f"{n} ({i})" for i, n in enumerate(sorted(names), 1)
-    }
+    assert page.figures["Confusion matrix"] >= set(names)
     assert set(names) <= page.figures["Map of the embeddings"] and "--compare" in page.text
     lines = run.predictions_path.read_text("utf-8").replace("'", "").splitlines()
     wrong = [p for p, s, label, answer, _ in csv.reader(lines) if s == "test" and label != answer]

@@ -1,6 +1,8 @@
 """The built site in a real browser. `make test-site` names it in PMAE_SITE."""
 
+import itertools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +10,7 @@ import zipfile
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import nbformat
 import pytest
 import yaml
 
@@ -69,16 +72,26 @@ def test_a_page_is_whole_on_a_phone(name, visit):
     page = visit(name)
     assert not page.evaluate(CUT)
     assert "An independent reproduction" in page.inner_text("footer.bd-footer-content")
-    assert "The answer appears here" not in page.inner_text("article")
     links = page.eval_on_selector_all("article a[href]", "links => links.map(a => a.href)")
     files = {unquote(urlsplit(link).path) for link in links if link.startswith("file:")}
     assert not [file for file in files if not Path(file).exists()]
 
 
-def test_the_front_page_is_short_and_links_each_claim(visit):
-    page = visit("index")
-    assert len(page.inner_text("article").split()) < 1200
-    assert page.locator(".pmae-forest a[href$='#verdicts']").count() > 20
+def test_the_front_page_is_short_and_has_the_result(visit):
+    text = visit("index").inner_text("article")
+    assert len(text.split()) < 800 and re.search(r"MAE reaches \d\d\.\d%, where 50\.7%", text)
+
+
+def test_a_higher_ratio_hides_more(visit):
+    page = visit("method")
+    for picture, basis in itertools.product(range(4), range(4)):
+        page.select_option(".pmae-play [name=picture]", index=picture)
+        page.select_option(".pmae-play [name=basis]", index=basis)
+        shares = []
+        for ratio in range(2):
+            page.select_option(".pmae-play [name=ratio]", index=ratio)
+            shares.append([int(t[:-1]) for t in page.locator(".pmae-play b").all_inner_texts()])
+        assert len(shares[0]) == 3 and all(0 < a < b for a, b in zip(*shares, strict=True))
 
 
 def test_each_control_changes_the_figure(visit):
@@ -92,8 +105,19 @@ def test_each_control_changes_the_figure(visit):
     assert len(seen | {tiles.screenshot()}) == 5
 
 
-def test_a_search_finds_how_to_cite(visit):
-    visit("search", "?q=cite").wait_for_selector("#search-results a[href*='cite.html']")
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        ("resume", "runs"),
+        ("masking ratio", "masking_ratio"),
+        ("citation", "cite"),
+        ("custom dataset", "own-images"),
+    ],
+)
+def test_a_search_finds_the_right_page_first_with_an_excerpt(words, name, visit):
+    first = visit("search", f"?q={words}").locator("#search-results li").first
+    assert f"{name}.html" in first.locator("a").get_attribute("href")
+    assert len(first.locator(".context").inner_text()) > 40
 
 
 def test_a_downloaded_notebook_runs_in_the_downloaded_code(site, tmp_path):
@@ -103,4 +127,7 @@ def test_a_downloaded_notebook_runs_in_the_downloaded_code(site, tmp_path):
     paths = {"PYTHONPATH": os.pathsep.join(map(str, (folder, folder / "notebooks")))}
     command = [sys.executable, "-m", "papermill", "mine.ipynb", "out.ipynb"]
     subprocess.run(command, cwd=folder, env=os.environ | paths, check=True)
-    assert (folder / "out.ipynb").read_text().count("the finished MAE on cifar10") >= 2
+    assert "PMAE does not learn faster on CIFAR-10" in str(
+        [c.get("outputs") for c in nbformat.read(folder / "out.ipynb", 4).cells]
+    )
+    assert (folder / "data/encoders/mae/model.safetensors").exists()

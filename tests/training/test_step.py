@@ -56,10 +56,10 @@ def test_fp16_resumes_with_its_scale_even_before_any_update(npz, tmp_path, monke
     torch.testing.assert_close(resumed.tensors, whole.tensors, rtol=0, atol=0)
 
 
+@torch._dynamo.config.patch(recompile_limit=1)
 def test_more_compiled_runs_than_the_limit_of_recompiles(monkeypatch):
     compile_ = torch.compile
     monkeypatch.setattr(torch, "compile", lambda f, **o: compile_(f, backend="eager", **o))
-    monkeypatch.setattr(torch._dynamo.config, "recompile_limit", 1)
     for size in (8, 16):
         compiled = trainer(compile=True, batch_size=size, optimizer="adamw")
         compiled.train_step()

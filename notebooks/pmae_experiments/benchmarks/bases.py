@@ -66,7 +66,3 @@ def main() -> None:
         images, memory = in_fresh_process(train_large, masking)
         rows.append({"Basis": masking, "Images seen": images, "Peak GB": round(memory / 1000, 1)})
     write_rows("large", rows)
-
-
-if __name__ == "__main__":
-    main()

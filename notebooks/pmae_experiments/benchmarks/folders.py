@@ -79,7 +79,3 @@ def main() -> None:
             }
         )
     write_rows("folders", rows)
-
-
-if __name__ == "__main__":
-    main()

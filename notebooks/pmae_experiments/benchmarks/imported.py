@@ -3,7 +3,6 @@
 Writes data/benchmarks/imported.json and second-stage.json. Takes a COCO folder.
 """
 
-import sys
 import tempfile
 
 import torch
@@ -76,7 +75,3 @@ def main(folder: str) -> None:
     planned = plan(pmae.Config(dataset=folder, **STAGE))
     write_rows("imported", compare(planned))
     write_rows("second-stage", second_stage(planned))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

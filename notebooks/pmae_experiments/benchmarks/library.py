@@ -118,7 +118,3 @@ def main() -> None:
     rows = [*masks(ham, 8, 32), *masks(ham, 512, 32), *masks(ham, 64, 224)]
     rows += [*probes(cifar, 500, 10), *probes(cifar, 50_000, 10), *probes(cifar, 10_000, 1000)]
     write_rows("library", [*rows, whole_run(ham, 200), whole_run(ham, 2000)])
-
-
-if __name__ == "__main__":
-    main()

@@ -11,6 +11,7 @@ import torch
 
 from pmae.files import write_json
 from pmae.results.records import environment
+from pmae.results.summary import aligned
 from pmae_experiments.notebook import project_data
 
 T = TypeVar("T")
@@ -29,9 +30,10 @@ def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
         return fresh.submit(function, *arguments).result()
 
 
-def write_rows(name: str, rows: Sequence[Mapping[str, object]]) -> None:
-    """Write the record that the book's `benchmark-table` of this name shows."""
-    print(*rows, sep="\n")
-    path = project_data("benchmarks") / f"{name}.json"
-    machine = environment(torch.device("cpu"), torch.float32)
-    write_json(path, {"format_version": 1, "rows": rows, "environment": machine})
+def write_rows(name: str, rows: Sequence[Mapping[str, object]], keep: bool = True) -> None:
+    """Print them, and `keep` the record that the book's `benchmark-table` of this name shows."""
+    print(*aligned([list(rows[0]), *([*map(str, row.values())] for row in rows)]), sep="\n")
+    if keep:
+        path = project_data("benchmarks") / f"{name}.json"
+        machine = environment(torch.device("cpu"), torch.float32)
+        write_json(path, {"format_version": 1, "rows": rows, "environment": machine})

@@ -5,7 +5,6 @@ Writes data/benchmarks/object-step.json and live-masks.json. Takes a COCO folder
 """
 
 import statistics
-import sys
 from typing import Any
 
 import numpy as np
@@ -93,7 +92,3 @@ def main(folder: str) -> None:
     write_rows("object-step", rows)
     segmenter, targets = Segmenter(SAM, "cpu"), {"MIM": "pixels", "MIM-VQGAN": "codes"}
     write_rows("live-masks", [against_live(t, folder, k, segmenter) for t, k in targets.items()])
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -41,7 +41,3 @@ def main() -> None:
             | {f"Flagged of {other}, %": flagged(run, other) for other in SETS}
         )
     write_rows("predict", rows)
-
-
-if __name__ == "__main__":
-    main()

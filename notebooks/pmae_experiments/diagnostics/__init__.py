@@ -26,6 +26,7 @@ PARTS: dict[str, Callable[[TrainedModel], Measured]] = {
     "few_labels": few_labels,
     "crops": crops,
 }
+PAINTINGS = ("inpainting", "context", "prompting")  # the parts that have pictures
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,0 @@
-"""The book's figures. Each function returns a matplotlib figure."""
