@@ -21,7 +21,8 @@
 #   features or Muon lowers the share.
 #
 # All take turns in one process, round after round, so that a slow spell of the machine hits them
-# alike. A ratio is taken within each round, and the tables give the median. This page shows stored
+# alike. A ratio is taken within each round, and the tables give the median. A speed is that
+# ratio times the peer's median speed. This page shows stored
 # timings, and [the manual](../manual/gpu.md) has what is known of an H100. Either of these commands
 # times your own machine, and the first needs no Jupyter:
 #
@@ -72,7 +73,7 @@ for machine, record in records.items():
     images, flops = per_second(record, "images"), per_second(record, "flops")
     steps = images.columns[~images.columns.str.contains("product|patch|inputs")]
     speeds = {
-        "Images a second": images,
+        "Images a second": images.div(images.peer, axis=0) * images.peer.median(),
         "Times the peer's speed": images.div(images.peer, axis=0),
         "Share of the ceiling, %": 100 * flops.div(fastest(flops, "product"), axis=0),
     }
@@ -80,7 +81,7 @@ for machine, record in records.items():
         pd.DataFrame({title: frame[steps].median() for title, frame in speeds.items()}).rename_axis(
             machine
         ),
-        2,
+        digits=2,
     )
 
 # %% [markdown]
@@ -133,7 +134,7 @@ for machine, record in records.items():
         {name: {"Median": x.median(), "Target": aim} for name, (x, aim) in targets.items()}
     ).T
     found["Outcome"] = (found.Median >= found.Target).map({True: "met", False: "missed"})
-    table(found.rename_axis(machine), 2)
+    table(found.rename_axis(machine), digits=3)
 
 # %% [markdown]
 # ## Where the time goes
@@ -155,7 +156,7 @@ for machine, record in records.items():
     grouped = shares.groupby(
         lambda name: next(GROUPS[word] for word in GROUPS if word in name)
     ).sum()
-    table(grouped.sort_values("peer", ascending=False).rename_axis(machine), 0)
+    table(grouped.sort_values("peer", ascending=False).rename_axis(machine), digits=0)
 
 # %% [markdown]
 # The peer and `released` do the same matrix products. In fp32 on a CPU, all that there is to win is
@@ -168,12 +169,12 @@ for machine, record in records.items():
 # ## MAE against PMAE
 #
 # An MAE's encoder skips the hidden patches, so it gets cheaper as the ratio rises. PMAE's encoder
-# sees every patch, and the change of basis comes on top. These hours are worked out from timed steps
+# sees every patch, and the change of basis comes on top. These hours are worked out from the fastest round
 # of the preset `paper`. The authors' figure 9 has about 5 hours for PMAE on a Quadro RTX 6000.
 
 # %% tags=["hide-input"]
 for machine, record in records.items():
-    speed = per_second(record, "images").median().filter(regex="^patch|^paper$")
+    speed = per_second(record, "images").max().filter(regex="^patch|^paper$")
     names = [
         f"MAE, {float(name[6:]):.0%} hidden" if "patch" in name else "PMAE" for name in speed.index
     ]

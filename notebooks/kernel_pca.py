@@ -111,8 +111,8 @@ sweep = pd.concat([of_pca, of_code, of_text], ignore_index=True)
 best = sweep.loc[sweep.groupby(["dataset", "method"], sort=False).linear_val.idxmax()]
 final = runs(best, seed=seeds)
 
-grid = sns.relplot(final, x="linear", y="method", col="panel", legend=False,
-                   height=2.1, aspect=1.8, facet_kws=dict(sharex=False), **look(final))  # fmt: skip
+style = look(final) | dict(height=2.1, aspect=1.8, facet_kws=dict(sharex=False), legend=False)
+grid = sns.relplot(final, x="linear", y="method", col="panel", **style)
 grid.map(dashed, "edges", vertical=True).set(ymargin=0.3)
 grid.set_titles("{col_name}").set_axis_labels("Test accuracy, %", "")
 figure("Each basis's linear-probe accuracy, with a point for each seed", final)

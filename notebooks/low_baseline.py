@@ -19,7 +19,7 @@
 #   got the same loss and gradients. We have not run their training.
 # - **The probe.** They train it by SGD, on random crops. [Scoring our encoders in that
 #   way](cropped_scoring.ipynb) lowers MAE and PMAE by a few points each.
-# - **A mask that is left on.** In their code, the probe sees whole images with no mask.
+# - **A mask that is left on.** We read in their code that the mask is turned off for the probe.
 #
 # ## Our plan, and predictions
 #

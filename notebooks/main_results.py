@@ -20,7 +20,7 @@ import seaborn as sns
 from pmae_experiments.comparing import compare
 from pmae_experiments.display import dashed, figure, look, points, prose, spread, table
 from pmae_experiments.notebook import Parameters
-from pmae_experiments.published import long_runs
+from pmae_experiments.published import long_runs, published
 from pmae_experiments.runs import runs
 
 parameters = Parameters(globals(), own=["datasets", "ratios"])
@@ -74,8 +74,8 @@ parts = [(best, None), (base, untuned), (best[best.method == "PMAE, pixel target
 final = pd.concat([runs(*part, seed=seeds) for part in parts], ignore_index=True)
 
 # %%
-grid = sns.relplot(final, x="linear", y="method", col="panel", legend=False,
-                   height=2.9, aspect=1.05, facet_kws=dict(sharex=False), **look(final))  # fmt: skip
+style = look(final) | dict(height=2.9, aspect=1.05, facet_kws=dict(sharex=False), legend=False)
+grid = sns.relplot(final, x="linear", y="method", col="panel", **style)
 grid.map(dashed, "edges", vertical=True)
 grid.set_titles("{col_name}", size=9).set_axis_labels("Test accuracy, %", "")
 figure("Each method's linear-probe accuracy, with a point for each seed", final)
@@ -148,3 +148,11 @@ if parameters.ours:
     in place of one for the batch, changes accuracy by {points(by_image.loc["pbc_blood"].iloc[0])}. A short run sees few masks when each
     batch has only one.
     """)
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    prose("For reference, these are the paper's own figures on CIFAR-10, after 800 epochs.")
+    printed = published().query("dataset == 'cifar10'")
+    table(
+        printed.pivot_table("accuracy", "method", "probe", sort=False), "Published test accuracy, %"
+    )

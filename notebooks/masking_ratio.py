@@ -65,8 +65,10 @@ sweep = [
 ]
 sweep = pd.concat(sweep, ignore_index=True)
 
-grid = sns.relplot(sweep, x="ratio", y="linear_val", col="panel", kind="line", dashes=False, errorbar="sd",
-                   height=2.7, aspect=0.95, facet_kws=dict(sharey=False), **look(sweep))  # fmt: skip
+style = look(sweep) | dict(
+    height=2.7, aspect=0.95, facet_kws=dict(sharey=False), dashes=False, errorbar="sd"
+)
+grid = sns.relplot(sweep, x="ratio", y="linear_val", col="panel", kind="line", **style)
 grid.set_titles("{col_name}").set_axis_labels("Masking ratio", "Validation accuracy, %")
 sns.move_legend(grid, "upper center", bbox_to_anchor=(0.42, 0), ncols=2, title=None)
 figure("Linear-probe accuracy against the masking ratio", sweep)
@@ -103,13 +105,13 @@ if parameters.ours:
 # %% [markdown]
 # ## Does tuning beat the standard 75%?
 #
-# Now each method is trained with every seed at its best ratio, and scored on test. The last columns
-# are baselines that need no pre-training.
+# Now each method is trained with every seed at its best ratio, and scored on test. The last column
+# is the same probe on fixed Gabor features, which need no training.
 
 # %%
 standard = runs(base, {"MAE, 75% hidden": dict(masking="patch", ratio=0.75)}, seed=seeds)
 final = pd.concat([standard, runs(best, seed=seeds)])
-table(final.groupby(["dataset", "method"])[["linear", "untrained", "edges"]].agg(spread))
+table(final.groupby(["dataset", "method"])[["linear", "edges"]].agg(spread))
 table(gain := compare(final, "MAE", "MAE, 75% hidden"))
 
 # %% tags=["remove-input"]
@@ -125,14 +127,15 @@ if parameters.ours:
 #
 # PMAE's ratio is an upper limit. A mask [stops](../method.md#drawing-a-mask) before the first
 # component that would take it over the ratio, and the first few components hold much of the
-# variance. So a mask may hide far less than was asked for. The paper does not report this share.
+# variance. A single mask may hide far less than was asked for, and the mean falls a little short.
+# The paper does not report this share.
 
 # %%
 masks = first[first.masking == "pca"]
 masks = masks.assign(hidden=[record["hidden_share"]["mean"] for record in masks.record])
-axes = plt.figure(figsize=(4.5, 3)).gca()
+axes = plt.figure(figsize=(5, 3.2)).gca()
 axes.axline((0, 0), slope=1, color="black", ls="--", lw=1, label="As asked for")
 sns.lineplot(masks, x="ratio", y="hidden", hue="dataset", palette="flare", marker=".")
-axes.set(xlabel="Masking ratio", ylabel="Mean share of the variance hidden")
+axes.set(xlabel="Masking ratio", ylabel="Mean share hidden")
 axes.legend()
 figure("The share of the variance that PMAE's masks hid at each ratio", masks)

@@ -61,6 +61,7 @@ FIRST, PATCHES, OBJECT = "First stage alone", "Then patches", "Then objects"
 first = dict(masking="patch")
 then = {PATCHES: dict(masking="patch", after=first), OBJECT: dict(after=first)}
 pmae = dict(masking="pca", target="components", components=512, normalise_target=True)
+with_baselines = runs(base, {FIRST: first | dict(probes="all")}, seed=seeds)
 sources = project_store().sources(base, download=True)
 
 if labelled := all(source.labelled for source in sources):
@@ -74,7 +75,6 @@ if labelled := all(source.labelled for source in sources):
     best = sweep.loc[sweep.groupby(["dataset", "method"], sort=False).linear_val.idxmax()]
 else:
     best = runs(base, then)
-with_baselines = runs(base, {FIRST: first | dict(probes="all")}, seed=seeds)
 final = pd.concat([with_baselines, runs(best, seed=seeds)], ignore_index=True)
 
 # %% [markdown]
@@ -95,11 +95,17 @@ if parameters.ours:
     over_first = compare(final, OBJECT, FIRST).loc["scenes", OBJECT]
     after_finetuning = compare(finetuned, OBJECT, PATCHES, "finetune")
     assert all(((g.low < 0) & (g.high > 0)).all() for g in (gaps, after_finetuning))
+    lesions = final[final.dataset == "ham10000"].groupby("method")[["linear", "edges"]].mean()
+    assert (
+        lesions.linear.idxmax().startswith("PMAE")
+        and (abs(lesions.linear - lesions.edges.mean()) < 2).all()
+    )
     assert over_first.low > 0 and gaps.loc["scenes", OBJECT].score > 98
     prose(f"""
     **We find no difference between objects and patches by linear probe, or after fine-tuning.** On `scenes`, a stage with
-    objects improves on the first stage by {points(over_first)}, but a stage with patches does as well. Both are close to
-    100% there, which leaves little room for a difference.
+    objects gains {points(over_first)} over the first stage, but a stage with patches does as well. Both are close to
+    100% there, which leaves little room for a difference. On the lesions, PMAE has the highest mean of all, and every method
+    is within two points of the Gabor features.
     """)
 
 # %% [markdown]
@@ -272,7 +278,7 @@ if parameters.ours:
         printed.pivot_table("value", ["Published on", "method"], "measure", sort=False).rename(
             columns={"fine-tuned": "finetune"}
         ),
-        2,
+        digits=2,
     )
 
 # %% tags=["remove-cell"]

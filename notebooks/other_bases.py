@@ -66,8 +66,8 @@ final = pd.concat(
     [runs(best, seed=seeds), runs(best[best.method == PCA], fixed, seed=seeds)], ignore_index=True
 )
 
-grid = sns.relplot(final, x="linear", y="method", col="panel", legend=False,
-                   height=2.3, aspect=1.65, facet_kws=dict(sharex=False), **look(final))  # fmt: skip
+style = look(final) | dict(height=2.3, aspect=1.65, facet_kws=dict(sharex=False), legend=False)
+grid = sns.relplot(final, x="linear", y="method", col="panel", **style)
 grid.map(dashed, "edges", vertical=True).set(ymargin=0.2)
 grid.set_titles("{col_name}").set_axis_labels("Test accuracy, %", "")
 figure("Each basis's linear-probe accuracy, with a point for each seed", final)

@@ -171,12 +171,9 @@ if len(first):
                 color=look(frame)["palette"][name],
             )
     dashed(first.edges_val)
-    axes.text(
-        0.01,
-        first.edges_val.mean(),
-        "Gabor features, no training",
-        va="bottom",
-        transform=axes.get_yaxis_transform(),
+    place = curves.epochs.max(), first.edges_val.mean()
+    axes.annotate(
+        "Gabor features, no training", place, (0, 3), textcoords="offset points", ha="right"
     )
     axes.set(xlabel="Epochs of pre-training", ylabel="Linear-probe accuracy, %", xlim=(0, None))
     description = "Accuracy against epochs for MAE and PMAE, ours and as published"

@@ -65,8 +65,8 @@ methods = {
 sweep = runs(base, methods, ratio=ratios, tuning=True)
 best = sweep.loc[sweep.groupby(["dataset", "method"], sort=False).linear_val.idxmax()]
 
-grid = sns.relplot(sweep, x="ratio", y="linear_val", col="panel", kind="line", dashes=False,
-                   height=2.7, aspect=1.2, facet_kws=dict(sharey=False), **look(sweep))  # fmt: skip
+style = look(sweep) | dict(height=2.7, aspect=1.2, facet_kws=dict(sharey=False), dashes=False)
+grid = sns.relplot(sweep, x="ratio", y="linear_val", col="panel", kind="line", **style)
 grid.set_titles("{col_name}").set_axis_labels("Masking ratio", "Validation accuracy, %")
 sns.move_legend(grid, "upper center", bbox_to_anchor=(0.4, 0), ncols=2, title=None)
 figure("Linear-probe accuracy of each target against the masking ratio", sweep)
@@ -101,4 +101,9 @@ varied = [
     runs(cheap, seed=seeds, **changes).assign(masks=name) for name, changes in variants.items()
 ]
 varied = pd.concat(varied).assign(Masks=lambda frame: frame.masks + ", " + frame.dataset)
-table(compare(varied, "PMAE, component target", "PMAE, pixel target", by="Masks"))
+table(under_each := compare(varied, "PMAE, component target", "PMAE, pixel target", by="Masks"))
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    assert ((under_each.low < 0) & (under_each.difference > 0)).all()
+    prose("The component target is a little ahead with both, and again the intervals include zero.")

@@ -38,7 +38,7 @@ final["finetune"] = runs(final, finetune=True).finetune
 measures = ["linear", "linear_sgd", "mlp", "knn", "finetune"]
 gaps = pd.concat([compare(final, "bf16", "fp32", m) for m in measures])
 gaps.index = pd.Index([WORDS[m] for m in measures], name="Test accuracy, %")
-table(gaps.rename(columns={"score": "bf16"}))
+table(gaps.rename(columns={"score": "bf16"}).drop(columns="over"))
 
 # %% [markdown]
 # The two precisions may have run on different machines, so a difference includes whatever else a

@@ -103,7 +103,7 @@ from pmae_experiments.runs import runs
 # %% [markdown]
 # ## Model size and length of training
 
-# %%
+# %% tags=["hide-input"]
 asked = {
     title: [(m, c) for t, m, c in planned() if t == title]
     for title in [*SCALES, *BLOOD, *OF_PMAE, *OF_BOTH]
@@ -125,7 +125,6 @@ if parameters.ours:  # add the runs of the other chapters
     pixels = found["The pixel target"].query("method != 'MAE'").assign(method="PMAE, pixel target")
     scales = pd.concat([long_runs(), scales, smallest, pixels])
 
-# %% tags=["hide-input"]
 if len(scales):
     cost = scales.groupby("scale").flops.transform("max")
     scales = scales.assign(cost=cost).sort_values(
@@ -155,11 +154,11 @@ if len(scales):
 # the methods by the [CLS] token.
 
 # %%
-table(gaps := compare(scales, PMAE, "MAE", by="scale").droplevel("method"))
+table(gaps := compare(scales, PMAE, "MAE", by="scale"))
 
 # %% tags=["remove-input"]
 if parameters.ours:
-    short, full = gaps.loc["ViT-T/8, 30 epochs"], gaps.loc["ViT-T/8, 800 epochs"]
+    short, full = (gaps.loc[f"ViT-T/8, {epochs} epochs", PMAE] for epochs in (30, 800))
     of_pixels = compare(scales, "PMAE, pixel target", "MAE", by="scale").difference.droplevel(
         "method"
     )
@@ -176,7 +175,7 @@ if parameters.ours:
         small < 0 < middle and of_pixels["ViT-T/8, 800 epochs"] < 0 and gaps.difference.max() < 0.5
     )
     prose(f"""
-    **The component target is not ahead of MAE at any scale.** MAE leads in the shortest runs, and the two come close after
+    **The component target does not beat MAE at any of these scales.** MAE leads in the shortest runs, and the two come close after
     30 to 90 epochs: after 30, ViT-T/8 reaches {short.score:.1f}% with PMAE and {short.MAE:.1f}% with MAE. After 800 epochs, MAE
     is {-full.difference:.1f} points ahead. That row also has the paper's optimiser and its deeper decoder, so we cannot say
     that length alone opens the gap.

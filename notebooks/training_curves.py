@@ -14,6 +14,7 @@
 # training, and fit a linear probe to each, which we score on validation images.
 
 # %% tags=["hide-cell"]
+import numpy as np
 import pandas as pd
 import seaborn as sns
 
@@ -46,8 +47,14 @@ def along(frame):
 
 
 def plot(frame, x, label, aspect=0.95):
-    grid = sns.relplot(along(frame).reset_index(), x=x, y="val", col="panel", kind="line", errorbar="sd", dashes=False,
-                       height=2.8, aspect=aspect, facet_kws=dict(sharex=False, sharey=False), **look(frame))  # fmt: skip
+    style = look(frame) | dict(
+        height=2.8,
+        aspect=aspect,
+        facet_kws=dict(sharex=False, sharey=False),
+        dashes=False,
+        errorbar="sd",
+    )
+    grid = sns.relplot(along(frame).reset_index(), x=x, y="val", col="panel", kind="line", **style)
     grid.map(dashed, "edges_val").set_titles("{col_name}").set_axis_labels(
         label, "Validation accuracy, %"
     )
@@ -91,15 +98,13 @@ final = runs(best, seed=seeds, curve=True)
 plot(final, "epoch", "Epochs")
 
 # %% [markdown]
-# This is the paper's comparison: PMAE at the last point within the first quarter of its training,
-# against the finished MAE.
+# This is the paper's comparison: PMAE after a quarter of its training, against the finished MAE.
 
 # %%
-curves = along(final).reset_index(drop=True)
-early = curves[(curves.method != "MAE") & (curves.progress <= 0.26)]
-early = early.groupby(["dataset", "method", "seed"]).tail(1)
-finished = curves[(curves.method == "MAE") & (curves.progress == 1)]
-table(gaps := compare(pd.concat([early, finished]), list(methods)[1:], "MAE", "val"))
+points_at = final.method.map(lambda name: 1 if name == "MAE" else 0.25)
+curves = zip(points_at, (record["curve"] for record in final.record), strict=True)
+final["early"] = [np.interp(x, curve["progress"], curve["val"]) for x, curve in curves]
+table(gaps := compare(final, list(methods)[1:], "MAE", "early"), "Validation accuracy, %")
 
 # %% tags=["remove-input"]
 if parameters.ours:

@@ -90,7 +90,8 @@ table(marks(final, {"Models": "context_partner"} | baselines))
 table(
     gaps := compare(
         final, ["Then patches", "Then 75% of the patches"], "Then objects", "context_partner_both"
-    )
+    ),
+    "Right in both colour and shape, %",
 )
 
 # %% tags=["remove-input"]

@@ -21,7 +21,7 @@ from pmae.errors import unknown
 from pmae.settings import parse_pairs, rules
 from pmae_experiments.executing import Kernel
 from pmae_experiments.notebook import RETRAINING, project_store, switched_on
-from pmae_experiments.site import describe_pictures, unlink
+from pmae_experiments.site import prepare, unlink
 
 logger = logging.getLogger(__name__)
 GLUED_PICTURE = "application/papermill.record/image/png"
@@ -71,7 +71,7 @@ def run_notebooks(app: Sphinx, config: Config) -> None:
             out = executed / source.name
             notebook = kernel.execute(source, out, given.get(source), stderr_file=sys.stderr)
             _save_glued_pictures(notebook, executed)
-            describe_pictures(notebook)
+            prepare(notebook)
             nbformat.write(notebook, out)
     if retraining:
         marker.unlink()

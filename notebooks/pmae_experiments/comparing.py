@@ -15,7 +15,7 @@ ACCURACY = re.compile(r"(linear(_sgd)?|mlp|knn|finetune)(_cls|_mean)?")
 
 def _interval(ours: pd.DataFrame, theirs: pd.DataFrame, measure: str) -> tuple[float, str]:
     """Its half-width, and what it covers."""
-    seeds = plural(len(ours), "seed")
+    seeds = plural(len(ours), "seed").replace(" ", "\u00a0")
     if len(ours) >= FEWEST_SEEDS:
         return t.ppf(0.975, len(ours) - 1) * (ours[measure] - theirs[measure]).sem(), seeds
     if not (ACCURACY.fullmatch(measure) and ours.metric.iloc[0] == "accuracy"):
@@ -54,4 +54,6 @@ def compare(
                 gap = score - other
                 rows.append([group, method, score, other, gap, gap - half, gap + half, over])
     columns = [by, "method", "score", reference, "difference", "low", "high", "over"]
-    return pd.DataFrame(rows, columns=columns).set_index([by, "method"])
+    found = pd.DataFrame(rows, columns=columns).set_index([by, "method"])
+    found.attrs["measure"] = measure
+    return found

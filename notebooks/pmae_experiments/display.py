@@ -37,7 +37,7 @@ WORDS = {  # the headings of columns
     "edges": "Gabor features",
     "untrained": "Untrained encoder",
     "pixels": "Pixels",
-    "score": "Its score",
+    "score": "Score",
     "difference": "Difference (95% interval)",
     "over": "Interval over",
 }
@@ -92,12 +92,16 @@ def points(row: pd.Series) -> str:
 
 def spread(values: pd.Series) -> str:
     """The mean, and the standard deviation if there are several values that differ."""
-    deviation = f" ± {values.std():.1f}" if values.nunique() > 1 else ""
+    deviation = f"\u00a0±\u00a0{values.std():.1f}" if values.nunique() > 1 else ""
     return f"{values.mean():.1f}{deviation}" if values.count() else ""
 
 
-def table(frame: pd.DataFrame, digits: int = 1) -> None:
+def table(frame: pd.DataFrame, caption: str = "", digits: int = 1) -> None:
     """Show `frame`, with a named index as its first columns."""
+    if (measure := frame.attrs.get("measure")) in WORDS:  # it comes from `compare`
+        caption = caption or f"{WORDS[measure]}: accuracy in percent"
+    if "score" in frame and frame.index.nlevels > 1 and len(frame.index.unique("method")) == 1:
+        frame = frame.rename(columns={"score": frame.index[0][-1]}).droplevel("method")
     if "difference" in frame:
         interval = " (" + frame.low.map(signed) + " to " + frame.high.map(signed) + ")"
         said = frame.difference.map(signed) + interval.where(frame.low.notna(), "")
@@ -117,8 +121,8 @@ def table(frame: pd.DataFrame, digits: int = 1) -> None:
         "float_format": lambda x: f"{x:z,.{digits}f}".replace("-", "−"),
     }
     page = cells.to_html(border=0, justify="left", **form).replace("dataframe", "table", 1)
-    page = f'<div class="pmae-table {NO_MATHS}">{page}</div>'
-    show(Shown(cells.to_string(**form) + "\n", "text/html", page))
+    page = f'<div class="pmae-table {NO_MATHS}"><small>{html.escape(caption)}</small>{page}</div>'
+    show(Shown(f"{caption}\n{cells.to_string(**form)}\n", "text/html", page))
 
 
 def look(frame: pd.DataFrame) -> dict[str, Any]:

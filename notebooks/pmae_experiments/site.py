@@ -33,12 +33,14 @@ def unlink(text: str, absent: Callable[[str], bool]) -> str:
     return LINK.sub(lambda link: link[1] if absent(link[2]) else link[0], text)
 
 
-def describe_pictures(notebook: Any) -> None:
-    """MyST-NB takes a picture's alt text from its cell, and ignores that of the output."""
+def prepare(notebook: Any) -> None:
+    """Name the folded cells. Give each its pictures' alt text, which MyST-NB takes from there."""
     for cell in notebook.cells:
         pictures = (o.get("metadata", {}).get("image/png", {}) for o in cell.get("outputs", ()))
-        if texts := [picture["alt"] for picture in pictures if "alt" in picture]:
-            cell.metadata["mystnb"] = {"image": {"alt": ". ".join(texts)}}
+        texts = [picture["alt"] for picture in pictures if "alt" in picture]
+        name = "Parameters" if "parameters" in cell.metadata.get("tags", ()) else "Code"
+        cell.metadata["mystnb"] = {"code_prompt_show": name, "code_prompt_hide": name}
+        cell.metadata["mystnb"] |= {"image": {"alt": ". ".join(texts)}} if texts else {}
 
 
 def _chapter(path: Path) -> str:
@@ -51,7 +53,7 @@ def _chapter(path: Path) -> str:
         sys.exit(f"{path} has not run to its end. Give the notebook that papermill wrote.")
     for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
         cell.outputs = [o for o in cell.outputs if "pmae-links" not in str(o.get("data"))]
-    describe_pictures(notebook)
+    prepare(notebook)
     return unlink(nbformat.writes(notebook), lambda page: True)
 
 

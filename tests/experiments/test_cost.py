@@ -91,12 +91,12 @@ def test_ratios_are_taken_within_a_round_and_judged(monkeypatch, capsys):
     runpy.run_path(TOP / "notebooks/cost.py")
     said = " ".join(capsys.readouterr().out.split())
     for row in (
-        "released over the peer in fp32 1.30 1.20 met",
-        "released over the peer at its best 1.10 1.20 missed",
-        "released: share of the ceiling 0.60 0.65 missed",
-        "after cropping and masking 0.80 0.85 missed",
-        "paper over the peer at its best 3.00 2.50 met",
-        "steps in 3.5 ms 0.00 1.00 missed",
+        "released over the peer in fp32 1.300 1.200 met",
+        "released over the peer at its best 1.100 1.200 missed",
+        "released: share of the ceiling 0.600 0.650 missed",
+        "after cropping and masking 0.800 0.850 missed",
+        "paper over the peer at its best 3.000 2.500 met",
+        "steps in 3.5 ms 0.002 1.000 missed",
     ):
         assert row in said
 
