@@ -19,6 +19,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
 
+from pmae import Config
 from pmae_experiments.comparing import compare
 from pmae_experiments.display import (
     figure,
@@ -43,9 +44,20 @@ ratios = [0.1, 0.3, 0.5, 0.75, 0.9]  # every method that is tuned chooses among 
 # %% tags=["remove-input"]
 base, seeds = parameters.experiment(["cifar10", "pbc_blood", "ham10000"])
 if parameters.ours:
-    prose("""
-    **We have not repeated this sweep at the paper's scale.** Our [800-epoch runs](paper_scale.ipynb) take the
-    authors' best ratios. This page sweeps the ratio with a small encoder, and
+    both = {"MAE": dict(masking="patch"), "PMAE, component target": dict(target="components")}
+    every = [0.1, 0.3, 0.5, 0.6, 0.75, 0.8, 0.9]
+    long = runs(
+        Config(preset="paper", dataset="cifar10"), both, ratio=every, tuning=True, train=False
+    )
+    if swept := len(long) > len(both):
+        by_ratio = long.pivot_table("linear_val", "method", "ratio").rename(columns=str)
+        table(
+            by_ratio,
+            "ViT-T/8 after 800 epochs of CIFAR-10: validation accuracy in percent, by ratio",
+        )
+    prose(f"""
+    {"" if swept else "**We have not repeated this sweep at the paper's scale.**"} Our
+    [main comparison](paper_scale.ipynb) takes the authors' best ratios. This page sweeps the ratio with a small encoder, and
     [the chapter on scale](scaling.ipynb#the-best-ratio-at-each-scale) lists the best ratio for each size of model.
     """)
 

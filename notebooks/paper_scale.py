@@ -43,20 +43,34 @@ def methods(dataset):
     return {
         "MAE": dict(masking="patch", ratio=mae),
         "PMAE, component target": dict(target="components", ratio=components),
-        "MAE, 75% hidden": dict(masking="patch", ratio=0.75),
         "PMAE, pixel target": dict(target="pixels", ratio=pixels),
+        "MAE, 75% hidden": dict(masking="patch", ratio=0.75),
         "KMAE": dict(masking="kernel", target="components", ratio=0.3),
     }
 
 
 def planned():
+    """Each run's method and config, in order of worth."""
     for dataset in [configs[0].dataset] if "dataset" in configs[0].given else as_list(datasets):
         size = 64 if dataset in BEST_RATIOS and dataset != "cifar10" else None
-        for base in configs:
-            base = base.replace(dataset=dataset, image_size=base.image_size or size, curve=True)
-            yield from (
-                (name, base.replace(**changes)) for name, changes in methods(dataset).items()
-            )
+        first, *others = (
+            c.replace(dataset=dataset, image_size=c.image_size or size, curve=True) for c in configs
+        )
+        each = methods(dataset)
+        mae, components, pixels, *rest = each
+        central = (dataset, first.preset) == ("cifar10", "paper")
+        released = first.replace(preset="released")
+        order = [(name, first, name) for name in (mae, components, pixels)]
+        order += [("MAE, as in the authors' code", released, mae)] * central
+        order += [(name, first, name) for name in rest]
+        order += [(name, base, name) for base in others for name in (mae, components)]
+        order += [("PMAE, as in the authors' code", released, components)] * central
+        yield from ((title, base.replace(**each[name])) for title, base, name in order)
+        for name, ratios in (
+            {mae: (0.6, 0.9, 0.5), components: (0.3, 0.5, 0.75)}.items() if central else ()
+        ):
+            tuning = first.replace(**each[name], probes="linear", curve=False, score_test=False)
+            yield from ((f"{name}, ratio {ratio}", tuning.replace(ratio=ratio)) for ratio in ratios)
 
 
 def plan():
@@ -91,7 +105,8 @@ from pmae_experiments.runs import runs
 # linear probe on fixed Gabor features, which need no training.
 
 # %%
-final = runs(planned(), train=False)
+found = runs(planned(), train=False)
+final = found[found.linear.notna() & ~found.method.astype(str).str.contains(", ratio")]
 columns = ["linear_sgd", "linear", "linear_mean", "mlp", "knn", "edges"]
 scores = final.groupby(["dataset", "method"], sort=False)[columns].agg(spread)
 theirs = published().query("probe == 'linear'").set_index(["dataset", "method"]).accuracy
@@ -214,15 +229,17 @@ if parameters.ours:
 # %% [markdown]
 # ## The remaining runs
 #
-# Given a GPU, this command trains the rest of the plan in its order, and this page takes up each
-# record. [The manual](../manual/gpu.md) explains it.
+# Given a GPU, this command trains the rest of the plan in its order, and the book takes up each
+# record. On CIFAR-10 the order is: MAE as in the authors' code, MAE at 75%, KMAE, two more seeds, PMAE as in
+# their code, and more ratios. The other data sets follow.
+# [The manual](../manual/gpu.md) explains it.
 #
 # ```bash
 # python -m pmae_experiments.runner paper_scale
 # ```
 
 # %% tags=["remove-input"]
-prose(f"{len(final)} of the plan's {len(plan())} runs have a record.")
+prose(f"{len(found)} of the plan's {len(plan())} runs have a record.")
 
 # %% tags=["remove-cell"]
 if parameters.ours and not parameters.scripted:

@@ -46,7 +46,15 @@ REDUCED: dict[str, Any] = {
     "probe_epochs": 30,
 }
 
-EARLIER = {"quick": "quick-1"}
+RELEASED: dict[str, Any] = {
+    "heads": 12,
+    "decoder_width": 512,
+    "decoder_heads": 16,
+    "normalise": "pixel",
+    "warmup_shape": "exponential",
+}
+
+EARLIER = {"quick": "quick-1", "released": "released-1"}
 
 PRESETS: dict[str, dict[str, Any]] = {
     # Seconds: shows that everything runs, and learns next to nothing.
@@ -104,13 +112,9 @@ PRESETS: dict[str, dict[str, Any]] = {
     # The recipe as printed.
     "paper": {},
     # Where the authors' public code differs from their paper.
-    "released": {
-        "heads": 12,
-        "decoder_width": 512,
-        "decoder_heads": 16,
-        "normalise": "pixel",
-        "warmup_shape": "exponential",
-    },
+    "released": RELEASED | {"init": "normal", "decay_all": True},
+    # The same with our initialisation and weight decay, as stored runs of `released` may have them.
+    "released-1": RELEASED,
     # One stage of object masking at that reduced scale, with 8×8 patches to tell objects apart.
     "objects-reduced": REDUCED
     | {

@@ -49,7 +49,7 @@ def finetuning_recipe(preset: str, seed: int, from_scratch: bool = False) -> Fin
         warmup=0.1,
         crop_area=0.8,
     )
-    recipes = dict.fromkeys(("paper", "released"), FinetuneConfig(epochs=100))
+    recipes = dict.fromkeys(("paper", "released", "released-1"), FinetuneConfig(epochs=100))
     recipes |= {"objects-paper": FinetuneConfig(), "objects-reduced": replace(short, epochs=5)}
     recipe = recipes.get(preset, short)
     decay = 1.0 if from_scratch else recipe.layer_decay

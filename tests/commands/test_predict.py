@@ -138,13 +138,15 @@ def test_the_card_says_how_to_get_what_timms_output_lacks(pooling, project, tmp_
     )
 
 
-def test_a_run_of_the_earlier_quick_resumes_by_its_own_command(npz, tmp_path, monkeypatch):
+@pytest.mark.parametrize("preset", ["quick", "released"])
+def test_a_run_of_an_earlier_preset_resumes_by_its_own_command(preset, npz, tmp_path, monkeypatch):
     small, step = {"epochs": 1, "probes": "linear", "patch_size": 8}, Trainer.train_step
+    small |= {"preset": preset, "depth": 1, "decoder_depth": 1, "batch_size": 32}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setitem(pmae.presets.PRESETS, "quick", pmae.presets.PRESETS["quick-1"])
+        patch.setitem(pmae.presets.PRESETS, preset, pmae.presets.PRESETS[f"{preset}-1"])
         patch.setattr(Trainer, "train_step", lambda self: (step(self), 1 / 0))
         pmae.pretrain(npz, out=tmp_path, **small)
-    earlier = plan(pmae.Config(dataset=npz, preset="quick-1", **small)).keys
+    earlier = plan(pmae.Config(dataset=npz, **small | {"preset": f"{preset}-1"})).keys
     for _ in range(2):
         assert pmae.pretrain(npz, out=tmp_path, **small).result["keys"] == earlier
     assert pmae.pretrain(npz, out=tmp_path, overwrite=True, **small).result["keys"] != earlier

@@ -26,14 +26,15 @@ BARRED = ["IPython", "medmnist", "nbformat", "pandas", "papermill", "pycocotools
 
 def test_the_plan_begins_with_the_papers_central_comparison():
     configs = [config for _, config in runner.plan_of("paper_scale", {})()]
-    assert [(c.masking, c.target, c.ratio) for c in configs[:5]] == [
-        *(("patch", "pixels", 0.8), ("pca", "components", 0.1), ("patch", "pixels", 0.75)),
-        *(("pca", "pixels", 0.1), ("kernel", "components", 0.3)),
+    mae, pmae = ("paper", "patch", 0.8), ("paper", "pca", 0.1)
+    assert [(c.preset, c.masking, c.ratio) for c in configs[:11]] == [
+        *(mae, pmae, pmae, ("released", "patch", 0.8), ("paper", "patch", 0.75)),
+        *(("paper", "kernel", 0.3), mae, pmae, mae, pmae, ("released", "pca", 0.1)),
     ]
-    assert [c.seed for c in configs[:15:5]] == [0, 1, 2] and configs[15].image_size == 64
-    assert {(c.dataset, c.epochs, c.depth, c.curve) for c in configs[:15]} == {
-        ("cifar10", 800, 12, True)
-    }
+    assert [c.seed for c in configs[5:11]] == [0, 1, 1, 2, 2, 0] and configs[17].image_size == 64
+    assert {(c.dataset, c.epochs, c.depth) for c in configs[:17]} == {("cifar10", 800, 12)}
+    assert [c.score_test for c in configs[:17]] == [True] * 11 + [False] * 6
+    assert (configs[3].init, configs[3].decay_all) == ("normal", True)
 
 
 def test_the_self_check_passes_and_notices_a_wrong_result(monkeypatch):

@@ -116,7 +116,7 @@ def test_only_the_stacks_that_fit_are_fused(settings, stacks):
 def test_the_runner_trains_cifar_through_the_fused_step(real, tmp_path):
     given = SMALL | {"datasets": "cifar10", "seeds": 0, "limit": 4, "components": "none"}
     code = "import sys; from pmae_experiments import runner as r; due = r.Runner.due\n"
-    code += "r.Runner.due = lambda s: {c: t for c, t in due(s).items() if c.ratio == 0.8}\n"
+    code += "r.Runner.due = lambda s: {c: t for c, t in due(s).items() if ' MAE, seed' in t}\n"
     command = [sys.executable, "-c", code + "sys.exit(r.main())", "paper_scale", "--no-check"]
     folders = {"PMAE_RESULTS": tmp_path / "results", "PMAE_RUNS": tmp_path, "PMAE_DATA": real}
     subprocess.run(
