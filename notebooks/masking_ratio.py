@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # The masking ratio
+# # Masking ratio
 #
 # How much should each method hide? MAE's ratio is a share of the patches, and PMAE's is a share of
 # the variance. The paper finds that MAE's best ratio differs from one data set to the next, that

@@ -59,7 +59,7 @@ def planned():
         each = methods(dataset)
         mae, components, pixels, *rest = each
         central = (dataset, first.preset) == ("cifar10", "paper")
-        released = first.replace(preset="released")
+        released = first.replace(preset="released") if central else first
         order = [(name, first, name) for name in (mae, components, pixels)]
         order += [("MAE, as in the authors' code", released, mae)] * central
         order += [(name, first, name) for name in rest]

@@ -154,7 +154,7 @@ def test_every_chapter_runs_on_a_readers_data_and_makes_their_book(npz, tmp_path
     book, executed = tmp_path / "book", [str(tmp_path / f"{name}.ipynb") for name in names[:2]]
     site.main([*executed, "--out", str(book), "--title", "<b>Mine</b>"])
     front, page = ((book / f"{name}.html").read_text("utf-8") for name in ("index", "chapter-1"))
-    assert "The masking ratio" in front and "&lt;b&gt;Mine" in front and "stripes" in page
+    assert "Masking ratio" in front and "&lt;b&gt;Mine" in front and "stripes" in page
     assert 'alt="Linear-probe accuracy' in page and ".md" not in re.sub(r"_sources/\S+", "", page)
     for words, message in (
         ([*executed, "--out", str(tmp_path)], "holds other files"),
