@@ -30,7 +30,16 @@ function markScrolling() {
   }
 }
 
+// The single page that is printed has no files beside it to link to.
+function unlinkFiles() {
+  if (!document.querySelector("[id^=document-]")) return;
+  for (const link of document.querySelectorAll("a.image-reference, a.download")) {
+    link.removeAttribute("href");
+  }
+}
+
 window.addEventListener("load", () => {
+  unlinkFiles();
   document.querySelectorAll(".pmae-play").forEach(play);
   new ResizeObserver(markScrolling).observe(document.querySelector("article") ?? document.body);
 });
