@@ -228,3 +228,8 @@ def test_a_table_in_each_split_labels_the_files_beside_it(tmp_path):
         (tmp_path / split / "metadata.csv").write_text(f"file_name,label\n{rows}")
         expected |= {f"{split}/{name}": label for name, label in files.items()}
     assert named_labels(load(tmp_path, labels=tmp_path / "train/metadata.csv")) == expected
+
+
+def test_text_that_cannot_be_decoded_is_refused(flat, tmp_path):
+    with pytest.raises(PmaeError, match="CSV UTF-8"):
+        read(flat, tmp_path, text(flat, row="{name},正常、{index}").encode("shift-jis"))
