@@ -66,11 +66,11 @@ if parameters.ours:
 #
 # We train each method at each ratio. These runs choose the ratio for the other chapters, so
 # they are scored on validation images alone. `runs` returns a DataFrame, and trains any run that
-# has no record yet. The two costliest sets get one seed, and a band is the standard deviation over several.
+# has no record yet. A band is the standard deviation over the seeds, where a set has several.
 
 # %%
 methods = {"MAE": dict(masking="patch"), "PMAE, pixel target": dict(target="pixels")}
-costly = ["cifar10", "ham10000"] if preset == "reduced" else []
+costly = ["cifar10", "ham10000"] if preset == "reduced" else []  # these get one seed
 sweep = [
     runs(c, methods, ratio=ratios, seed=seeds[:1] if c.dataset in costly else seeds, tuning=True)
     for c in base
@@ -139,7 +139,7 @@ if parameters.ours:
 #
 # PMAE's ratio is an upper limit. A mask [stops](../method.md#drawing-a-mask) before the first
 # component that would take it over the ratio, and the first few components hold much of the
-# variance. A single mask may hide far less than was asked for, and the mean falls a little short.
+# variance. So a mask may hide far less than was asked for. The figure has the mean over a run.
 # The paper does not report this share.
 
 # %%

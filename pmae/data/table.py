@@ -104,7 +104,8 @@ def _read_text(path: Path) -> tuple[str, str]:
     from bs4 import UnicodeDammit  # late: an .npz trains without it
 
     read = UnicodeDammit(path.read_bytes(), user_encodings=ENCODINGS)
-    if read.unicode_markup is None or {"\0", "\ufffd"} & set(read.unicode_markup):
+    guessed = not (read.original_encoding or "utf-").startswith(("utf-", *ENCODINGS))
+    if read.unicode_markup is None or guessed or {"\0", "\ufffd"} & set(read.unicode_markup):
         raise PmaeError(f"{path} is not text that pmae reads. Save it as 'CSV UTF-8' or as .xlsx.")
     remark = "It is read as Windows-1252; if the labels look wrong, save it as 'CSV UTF-8'."
     return composed(read.unicode_markup), remark * (read.original_encoding == ENCODINGS[1])
