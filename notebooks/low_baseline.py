@@ -21,6 +21,10 @@
 #   way](cropped_scoring.ipynb) lowers MAE and PMAE by a few points each.
 # - **A mask that is left on.** We read in their code that the mask is turned off for the probe.
 #
+# The authors' larger decoder, 12 attention heads and per-pixel normalisation may explain a part. One
+# 800-epoch MAE with those scored between ours and theirs in a separate check. It
+# has no record yet, so it is in none of our tables.
+#
 # ## Our plan, and predictions
 #
 # We wrote these before any of the runs had a score.
@@ -82,8 +86,20 @@ def plan():
 # These are test accuracies in percent. A run that is not in the table has not been trained yet.
 
 # %%
-from pmae_experiments.display import table
+from pmae_experiments.comparing import compare
+from pmae_experiments.display import points, prose, signed, table
 from pmae_experiments.runs import runs
 
 final = runs(plan(), train=False)
 table(final[["dataset", "method", "seed", "linear", "linear_mean"]])
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    ours, theirs, *_ = RUNS
+    by_cls, by_mean = (compare(final, theirs, ours, m).iloc[0] for m in ("linear", "linear_mean"))
+    assert -2 < by_cls.difference < by_mean.difference < 0
+    prose(f"""
+    After 40 epochs, the authors' initialisation and weight decay change MAE's accuracy by {points(by_cls)} on the [CLS]
+    token, and by {signed(by_mean.difference)} on the mean token. The interval is over {by_cls.over}. That is less than we
+    predicted, and about as much as two seeds differ. It does not explain the gap at 800 epochs, unless it grows with training.
+    """)
