@@ -18,7 +18,6 @@
 # ```
 
 # %% tags=["hide-cell"]
-
 from pmae.settings import as_list
 from pmae_experiments.display import prose, spread, table
 from pmae_experiments.notebook import Parameters
