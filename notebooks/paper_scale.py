@@ -150,6 +150,7 @@ if parameters.ours:
     On blood cells the answer depends on which features are probed. By the [CLS] token, PMAE less MAE is {points(blood)}.
     By the mean of the patch tokens it is {points(by_mean)}. The published figures in those rows are for BloodMNIST, which has
     the same source images as `pbc_blood` under [another split](../datasets.md), and at 64 px where ours have 32.
+    The paper's 2025 version also has [a higher figure for MAE](../differences.md#how-we-read-the-published-tables) there, close to ours.
     """)
 
 # %% [markdown]

@@ -121,7 +121,7 @@ picture(plots.loss_curve(*(o.record for o in outcomes)), "The training loss agai
 #
 # Each probe is fitted on the frozen encoder's features of the training images, and makes its
 # choices on validation. The bar to clear is what the same linear probe reaches with no
-# pre-training: on the pixels, on fixed Gabor features, or on an encoder with random weights.
+# pre-training: on the pixels, on fixed Gabor features (the edge map), or on an encoder with random weights.
 
 # %%
 picture(plots.scores(record), "The probes beside the baselines") if record["scores"] else None
