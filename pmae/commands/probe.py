@@ -24,6 +24,7 @@ from pmae.results.predictions import write_scored
 from pmae.results.programs import program_bytes
 from pmae.results.records import environment, evaluation_key, write_record
 from pmae.results.run import PathLike, Run, locked, place_in_header
+from pmae.results.stale import MARK
 from pmae.scoring.public import Public, load_public
 from pmae.scoring.scores import fit_and_score
 from pmae.settings import parse_flag
@@ -137,7 +138,7 @@ def probe(
         preprocessing = Preprocessing.fit(used)
         scored = fit_and_score(public, config, data, preprocessing, device)
         header = identity | place_in_header(run, config, data, preprocessing)
-        header |= {"format_version": FORMAT_VERSION, "step": 0, "steps": 0, "stale_weights": False}
+        header |= {"format_version": FORMAT_VERSION, "step": 0, "steps": 0, MARK: False}
         kept = {f"weights/{name}": w.clone() for name, w in weights.items() if public.recipe}
         write_tensors(run.checkpoint_path, kept, header)
         if program:

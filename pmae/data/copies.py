@@ -9,6 +9,8 @@ import scipy
 import torch
 import torch.nn.functional as F
 
+from pmae.data.resize import LUMA
+
 SIDE, COLOUR_SIDE = 16, 4  # JPEG keeps less of the colour
 CANDIDATES, CROWD = 12, 8
 # A copy differs by less than this share both of the picture's own contrast, and of its distance to
@@ -22,7 +24,7 @@ def _thumbnails(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The brightness [N, SIDE, SIDE], and each channel's coarse difference from it."""
     pixels = torch.from_numpy(images).permute(0, 3, 1, 2).float()
     small = F.adaptive_avg_pool2d(pixels, SIDE)
-    weights = torch.tensor([0.299, 0.587, 0.114]) if small.shape[1] == 3 else None
+    weights = torch.from_numpy(LUMA) if small.shape[1] == 3 else None
     grey = small.mean(dim=1) if weights is None else small.movedim(1, 3) @ weights
     return grey.numpy(), F.avg_pool2d(small - grey[:, None], SIDE // COLOUR_SIDE).flatten(1).numpy()
 

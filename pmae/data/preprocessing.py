@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pmae.bases.sample import VALUES_IN_A_CHUNK
 from pmae.console import counted
 from pmae.data.imageset import ImageSet
 from pmae.data.resize import Shape
 from pmae.errors import PmaeError
 from pmae.files import digest
 
-VALUES_IN_A_CHUNK = 2**22
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 

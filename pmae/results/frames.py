@@ -1,7 +1,6 @@
 """Records as one tidy DataFrame."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +45,6 @@ def as_row(record: Record) -> dict[str, Any]:
         for name, entry in entries.items():
             row |= _scores(f"{name}_{pooling.replace('-', '_')}", entry)
     return row
-
-
-def as_frame(records: Iterable[Record]) -> pd.DataFrame:
-    return pd.DataFrame(map(as_row, records))
 
 
 def read_records(*places: str | os.PathLike[str]) -> pd.DataFrame:

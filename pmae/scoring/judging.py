@@ -56,11 +56,11 @@ def judge(ours: Fitted, others: Mapping[str, Fitted], samples: Samples) -> dict[
         highest = max(verdicts, key=lambda name: verdicts[name]["theirs"])
         closest = min(verdicts, key=lambda name: verdicts[name]["interval"][0])
         against = highest if verdicts[closest]["outcome"] == "better" else closest
-    verdict, pair = verdicts[against], (own, theirs[against])
+    verdict = verdicts[against]
     if not data.multilabel:
         verdict["class_sizes"] = np.bincount(
             data.labels[rows], minlength=len(data.classes)
         ).tolist()
-        verdict["sensitivity"] = _sensitivity(pair[0], data.labels[rows])
-        verdict["their_sensitivity"] = _sensitivity(pair[1], data.labels[rows])
+        verdict["sensitivity"] = _sensitivity(own, data.labels[rows])
+        verdict["their_sensitivity"] = _sensitivity(theirs[against], data.labels[rows])
     return {"against": against, "on": method, **verdict}

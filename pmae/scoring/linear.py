@@ -43,8 +43,10 @@ def fit_linear(splits: Splits, classes: int, wide: bool = False) -> Fitted:
 
 def better_pooling(config: Config, scores: dict[str, dict[str, Any]]) -> str:
     """Of [CLS] and the mean, which timm has too."""
-    if OUTPUT in scores or config.pooling in POOLINGS:
-        return OUTPUT if OUTPUT in scores else config.pooling
+    if OUTPUT in scores:
+        return OUTPUT
+    if config.pooling in POOLINGS:
+        return config.pooling
     return max(POOLINGS, key=lambda pooling: scores[pooling]["val"] or 0)
 
 

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 PALETTE = sns.color_palette("colorblind")
-BLUE, ORANGE, GREEN, GREY = PALETTE[0], PALETTE[1], PALETTE[2], PALETTE[7]
+BLUE, ORANGE, GREY = PALETTE[0], PALETTE[1], PALETTE[7]
 ABSENT = "#c8c8c8"  # behind the pixels that a mask removes
 WIDTH = 7.0  # inches
 PANEL_WIDTH = 4.0  # two fit side by side on a page, and one on a phone
