@@ -7,6 +7,7 @@ parts:
       - file: notebooks/paper_scale
       - file: check
       - file: notebooks/low_baseline
+      - file: notebooks/encoders
       - file: notebooks/scaling
       - file: notebooks/main_results
       - file: notebooks/masking_ratio

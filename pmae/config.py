@@ -23,8 +23,12 @@ RANDOM_RATIOS = (0.1, 0.9)
 # The settings that a record or a checkpoint of the first release does not have.
 ADDED = {"split_column", "layout", "no_data", "mask_background", "group_column"}
 ADDED |= {"compare", "compare_size", "label_curve", "init", "decay_all"}
-ADDED |= {"ignore_columns", "white", "centre_crop"}
-OF_OUR_ENCODER = ("pooling", "curve")  # the settings of scoring that no other encoder takes
+ADDED |= {"ignore_columns", "white", "centre_crop", "probe_crops"}
+OF_OUR_ENCODER = (
+    "pooling",
+    "curve",
+    "probe_crops",
+)  # the settings of scoring that no other encoder takes
 DEFAULT_GRID = 8  # patches a side, where their size is unset
 
 
@@ -232,6 +236,11 @@ class Config:
         choices=("all", "linear"),
     )
     probe_epochs: int = setting(100, "epochs of the MLP probe", role="evaluation", low=1)
+    probe_crops: bool = setting(
+        False,
+        "fit the SGD probe on new crops in each of its 100 epochs, as the authors do; this is slow",
+        role="evaluation",
+    )
     curve: bool = setting(
         False, "also probe the snapshots on validation; this keeps them too", role="evaluation"
     )
@@ -379,7 +388,7 @@ class Config:
         """The values of one role that decide a result, without those that are neutral."""
         idle = {"budget", "most_epochs"} | ({"muon_lr"} if self.optimizer != "muon" else set())
         idle |= self.objective.idle(self) | _not_taken(self.objective, "ignored")
-        idle |= {"probe_epochs", "label_curve"} if self.probes == "linear" else set()
+        idle |= {"probe_epochs", "probe_crops", "label_curve"} if self.probes == "linear" else set()
         return {
             name: value
             for name, value in self.of_role(role).items()

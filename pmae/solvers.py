@@ -208,14 +208,16 @@ def _descend(
     train: Labelled,
     val: Labelled,
     epochs: int,
+    fresh: Callable[[int], Tensor] | None = None,
 ) -> int:
     """Train with a tenth of warm-up and then a cosine, and keep the best epoch on validation."""
     best = -1.0, 0, net.state_dict()
     for epoch in counted("Fitting a probe", range(epochs), "epoch"):
+        features = fresh(epoch) if fresh else train.features
         batches = torch.randperm(len(train.labels)).to(train.labels.device).split(BATCH_SIZE)
         for index, rows in enumerate(batches):
             factor = schedule((epoch + (index + 0.5) / len(batches)) / epochs, 0.1)
-            step(train.features.index_select(0, rows), train.labels.index_select(0, rows), factor)
+            step(features.index_select(0, rows), train.labels.index_select(0, rows), factor)
         with torch.no_grad():
             score = headline(net(val.features), val.labels)
         if score >= best[0]:
@@ -225,8 +227,17 @@ def _descend(
     return best[1]
 
 
-def linear_sgd(train: Labelled, val: Labelled, classes: int, seed: int) -> Probe:
-    """The paper's linear probe: SGD with momentum, on the features as they are."""
+def linear_sgd(
+    train: Labelled,
+    val: Labelled,
+    classes: int,
+    seed: int,
+    fresh: Callable[[int], Tensor] | None = None,
+) -> Probe:
+    """The paper's linear probe: SGD with momentum, on the features as they are.
+
+    `fresh` gives each epoch other features of the training images, such as those of new crops.
+    """
     multilabel, rate = train.labels.ndim == 2, 0.1 * BATCH_SIZE / 256
 
     def step(x: Tensor, labels: Tensor, factor: float) -> None:
@@ -243,7 +254,7 @@ def linear_sgd(train: Labelled, val: Labelled, classes: int, seed: int) -> Probe
     with seeded(seed, Stream.PROBE):
         net = nn.Linear(train.features.shape[1], classes).to(train.features.device)
         momenta = [torch.zeros_like(weight) for weight in net.requires_grad_(False).parameters()]
-        epoch = _descend(net, step, train, val, SGD_EPOCHS)
+        epoch = _descend(net, step, train, val, SGD_EPOCHS, fresh)
     return Probe(partial(_by_net, net, 1, 0, multilabel), {"protocol": "sgd", "epoch": epoch})
 
 

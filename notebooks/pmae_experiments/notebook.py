@@ -168,4 +168,4 @@ def project_store() -> Store:
         # The notebooks of one build share their runs, so they must agree on what counts as old.
         marker = runs / RETRAINING
         since = marker.stat().st_mtime if marker.exists() else time.time()
-    return Store(results, runs, switched_on("PMAE_PUBLISH"), since)
+    return Store(results, runs, switched_on("PMAE_PUBLISH"), since, project_data("encoders"))

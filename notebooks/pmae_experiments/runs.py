@@ -38,22 +38,22 @@ class Job(NamedTuple):
     exam: Diagnostics | None
 
 
-def finetuning_recipe(preset: str, seed: int, from_scratch: bool = False) -> FinetuneConfig:
-    """The recipe that goes with a scale. Random weights have no early layers to spare."""
-    short = FinetuneConfig(
-        epochs=1 if preset == "smoke" else 10,
-        batch_size=128,
-        base_lr=4e-3,
-        drop_path=0.0,
-        mixup=0.0,
-        warmup=0.1,
-        crop_area=0.8,
-    )
-    recipes = dict.fromkeys(("paper", "released", "released-1"), FinetuneConfig(epochs=100))
-    recipes |= {"objects-paper": FinetuneConfig(), "objects-reduced": replace(short, epochs=5)}
-    recipe = recipes.get(preset, short)
+SHORT_FINETUNING = FinetuneConfig(
+    epochs=10, batch_size=128, base_lr=4e-3, drop_path=0.0, mixup=0.0, warmup=0.1, crop_area=0.8
+)
+FINETUNING = dict.fromkeys(("paper", "released", "released-1"), FinetuneConfig(epochs=100)) | {
+    "objects-paper": FinetuneConfig(),
+    "objects-reduced": replace(SHORT_FINETUNING, epochs=5),
+    "smoke": replace(SHORT_FINETUNING, epochs=1),
+}
+
+
+def finetuning_recipe(config: Config, given: object, from_scratch: bool) -> FinetuneConfig:
+    """The `given` recipe, or the preset's. Random weights have no early layers to spare."""
+    usual = FINETUNING.get(config.preset, SHORT_FINETUNING)
+    recipe = given if isinstance(given, FinetuneConfig) else usual
     decay = 1.0 if from_scratch else recipe.layer_decay
-    return replace(recipe, seed=seed, from_scratch=from_scratch, layer_decay=decay)
+    return replace(recipe, seed=config.seed, from_scratch=from_scratch, layer_decay=decay)
 
 
 def _changed(config: Config, settings: Mapping[str, Any]) -> Config:
@@ -115,7 +115,7 @@ def runs(
     methods: Mapping[str, Mapping[str, Any]] | None = None,
     *,
     tuning: bool = False,
-    finetune: bool = False,
+    finetune: bool | FinetuneConfig = False,
     from_scratch: bool = False,
     diagnose: Sequence[str] = (),
     train: bool = True,
@@ -125,7 +125,8 @@ def runs(
 
     `start` is configs, pairs of a name and a config, or rows of an earlier result. A method's
     `after` has the settings of its first stage. With `tuning`, only the linear probe is fitted, and
-    test is not scored. With `train` off, a run that has no record has no row.
+    test is not scored. With `train` off, a run that has no record has no row. `finetune` may be
+    a recipe.
     """
     store, asked = project_store(), list(dict.fromkeys(_asked(start, methods, grid)))
     sources = store.sources((config for _, config, _ in asked), download=train)
@@ -134,7 +135,7 @@ def runs(
         if tuning and source and not source.labelled:
             raise PmaeError(f"Cannot tune on {source.name}: it has no labels, or too few.")
         if finetune or from_scratch:
-            recipe = finetuning_recipe(config.preset, config.seed, from_scratch)
+            recipe = finetuning_recipe(config, finetune, from_scratch)
         if diagnose:
             pictures = config.seed == asked[0][1].seed and diagnose[0] in PAINTINGS
             exam = Diagnostics(tuple(diagnose), pictures)

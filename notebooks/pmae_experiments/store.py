@@ -34,7 +34,8 @@ from pmae.results.run import Run, file_stem, has_snapshots
 from pmae.scoring.scores import why_no_probes
 from pmae.settings import parse_flag
 from pmae.training.loop import Watch
-from pmae_experiments.diagnostics import Diagnostics
+from pmae_experiments.diagnostics import PAINTINGS, Diagnostics
+from pmae_experiments.kept import Kept
 
 FORMAT_VERSION = 1
 
@@ -114,6 +115,7 @@ class Store:
     runs: Path  # whole runs with their weights, and the records that are not published
     publish: bool = False  # write new records into `results`
     retrain_before: float = 0.0  # reuse nothing that was written before this time
+    encoders: Path | None = None  # those whose runs were not kept
 
     def _fresh(self, path: Path) -> bool:
         return path.exists() and path.stat().st_mtime >= self.retrain_before
@@ -237,6 +239,17 @@ class Store:
             return run
         return execute(planned, run, overwrite=True, report=report)
 
+    def _restored(self, planned: Plan) -> Run | None:
+        """A kept encoder's run, unless the whole run is here. It has no decoder or snapshots."""
+        name, key, config = planned.data.name, planned.keys["training"], planned.config
+        kept = self.encoders and Kept.find(self.encoders, key)
+        if not kept or config.curve or self._usable(self._folder(name, key, config), config):
+            return None
+        if not (self._fresh(kept.path) and meets(kept.environment["precision"], config.precision)):
+            return None
+        run = Run(self.runs / f"{file_stem(name, key)}-encoder")
+        return run if run.finished else kept.restore(planned, run)
+
     def train(self, planned: Plan, watch: Watch) -> Run:
         """Take the steps alone, for as long as `watch` agrees. `obtain` then scores the run."""
         run = self._folder(planned.data.name, planned.keys["training"], planned.config)
@@ -290,7 +303,9 @@ class Store:
         if found and (not pictures or self._fresh(found.with_suffix(".npz"))):
             return Obtained(read_record(found), data, found.with_suffix(".npz"), trained=False)
 
-        run, named = self._trained(planned, after, report=pictures), planned.config
+        paints = pictures or (exam and set(exam.parts) & set(PAINTINGS))
+        run = None if paints or after else self._restored(planned)
+        run, named = run or self._trained(planned, after, report=pictures), planned.config
         path = (self.results if self.publish else self.runs / "records") / path
         ours = data.name in SYNTHETIC  # the only images that are ours to hand out
         if exam:

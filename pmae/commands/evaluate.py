@@ -20,7 +20,7 @@ from pmae.scoring.scores import Scored, fit_and_score, why_no_probes
 
 OF_TRAINING = (
     *("history", "loss_curve", "hidden_share", "images_seen", "training_seconds"),
-    *("images_per_second", "objective", "environment", "encoder"),
+    *("images_per_second", "objective", "environment", "encoder", "weights"),
 )
 
 

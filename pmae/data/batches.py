@@ -5,6 +5,8 @@ for each axis of each image. A flip is a box whose horizontal extent is negative
 """
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ import torch
 from torch import Tensor
 
 from pmae.data.imageset import ImageSet
-from pmae.data.preprocessing import Normaliser, to_unit
+from pmae.data.preprocessing import Normaliser, Subset, to_unit, unit_chunks
 from pmae.randomness import Draws, Stream
 
 ASPECT = 4 / 3
@@ -83,6 +85,24 @@ class Batch(NamedTuple):
         """Stored images [B, S, S, C] cropped, flipped and normalised to [B, C, S, S]."""
         images = normalise(crop_images(to_unit(self.images), boxes))
         return Batch(images, None if self.masks is None else crop_masks(self.masks, boxes))
+
+
+@dataclass(frozen=True)
+class Cropped(Subset):
+    """Each image has one random box."""
+
+    boxes: Tensor
+
+    @classmethod
+    def of(cls, whole: Subset, draws: Draws, min_area: float, flip: bool) -> "Cropped":
+        boxes = draw_boxes(draws, len(whole), min_area, flip)
+        return cls(whole.data, whole.rows, whole.preprocessing, whole.device, boxes)
+
+    def chunks(self, count: int | None = None, what: str = "Reading images") -> Iterator[Tensor]:
+        normalise, done = Normaliser(self.preprocessing).to(self.device), 0
+        for images in unit_chunks(self.data, self.rows, self.device, count, what):
+            yield normalise(crop_images(images, self.boxes[done : done + len(images)]))
+            done += len(images)
 
 
 def _fits(array: np.ndarray, device: torch.device) -> bool:

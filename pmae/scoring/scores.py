@@ -12,8 +12,10 @@ from pmae import solvers
 from pmae.config import POOLINGS, Config
 from pmae.console import say
 from pmae.data import ImageSet
+from pmae.data.batches import Cropped
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.model import Encoder
+from pmae.randomness import Draws, Stream
 from pmae.scoring import public
 from pmae.scoring.baselines import baselines
 from pmae.scoring.classifier import MOST_REMEMBERED, Classifiers, Familiar, Head, calibration_error
@@ -63,13 +65,23 @@ class Scored:
 
 
 def _other_probes(
-    config: Config, fitted: dict[str, Fitted], tokens: str, train: Subset
+    encoder: Encoder | Public, config: Config, fitted: dict[str, Fitted], tokens: str, train: Subset
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The paper's SGD probe under both of its poolings, and the MLP and k-NN under `tokens`."""
+    """The paper's SGD probe under both of its poolings, and the MLP and k-NN under `tokens`.
+
+    On new crops, the SGD probe embeds `train` in every epoch, and so has only `tokens` too.
+    """
     classes, sgd = len(train.data.classes), {}
     splits = {name: fitted[name].splits or {} for name in (*POOLINGS, OUTPUT) if name in fitted}
-    for name, s in splits.items():
-        sgd[name] = score(solvers.linear_sgd(s["train"], s["val"], classes, config.seed), s)
+
+    def on_crops(epoch: int) -> Tensor:
+        draws = Draws(config.seed, Stream.PROBE, epoch, train.device)
+        cropped = Cropped.of(train, draws, config.crop_area, config.flip)
+        return extract_features(encoder, cropped)[tokens].to(splits[tokens]["train"].labels.device)
+
+    for name in [tokens] if config.probe_crops else splits:
+        s, fresh = splits[name], on_crops if config.probe_crops else None
+        sgd[name] = score(solvers.linear_sgd(s["train"], s["val"], classes, config.seed, fresh), s)
     # These two have enough arithmetic in a step to be faster on a GPU, however small the set.
     near = {n: Labelled(*(t.to(train.device) for t in part)) for n, part in splits[tokens].items()}
     mlp = solvers.mlp(near["train"], near["val"], classes, config.seed, config.probe_epochs)
@@ -158,7 +170,7 @@ def _probe(encoder: Encoder | Public, config: Config, train: Subset) -> tuple[Sc
         else confusion(ours.predicted[reported], labels).tolist(),
     }
     if config.probes == "all":
-        sgd, others = _other_probes(config, fitted, tokens, train)
+        sgd, others = _other_probes(encoder, config, fitted, tokens, samples["train"][0])
         entries["scores"] |= others
         for name, entry in sgd.items():
             by_pooling[name]["linear_sgd"] = entry

@@ -4,15 +4,18 @@ import runpy
 import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from helpers import TINY, arrays, save, with_masks
+from helpers import TINY, arrays, everything, save, with_masks
 
 import pmae
 from pmae import Config, PmaeError, solvers
 from pmae.data import grids, scenes
+from pmae.scoring.linear import fit_linear
 from pmae_experiments.diagnostics import Diagnostics
 from pmae_experiments.diagnostics.leak import read_shapes
 from pmae_experiments.diagnostics.model import TrainedModel
@@ -93,6 +96,37 @@ def test_few_labels_are_few_and_are_scored_on_other_images(run, monkeypatch):
     val, test = (exam.run(run, run.config.replace(score_test=s), data)[0] for s in (False, True))
     assert sizes == {((5, 5, 5), 30)} and (val["split"], test["split"]) == ("val", "test")
     assert test["few_labels"]["accuracy"] < 20 and val["few_labels"]["accuracy"] > 80
+
+
+def test_each_layer_is_probed_as_timm_gives_it(npz, tmp_path):
+    run = pmae.pretrain(npz, out=tmp_path, **TINY | {"depth": 3})
+    data, probed = run.read(run.config), []
+
+    def spy(splits, classes):
+        probed.append(splits["test"].features)
+        return fit_linear(splits, classes)
+
+    with mock.patch("pmae_experiments.diagnostics.probing.fit_linear", spy):
+        found = Diagnostics(("layers",)).run(run, run.config, data)[0]["layers"]
+    images = everything(TrainedModel(run, run.config, data).samples["test"][0])
+    outputs = run.encoder().get_intermediate_layers(images, 3, return_prefix_tokens=True, norm=True)
+    expected = [x for patches, first in outputs for x in (first[:, 0], patches.mean(dim=1))]
+    torch.testing.assert_close(probed, expected, atol=1e-4, rtol=1e-4)
+    for pooling, scores in found.items():
+        recorded = run.result["scores_by_pooling"][pooling]["linear"]["test"]
+        assert scores["scored"][-1] == pytest.approx(recorded, abs=1e-3)
+
+
+def test_classes_in_the_leading_components_are_lost_with_them(run):
+    found = Diagnostics(("spectrum", "labels", "renormalised")).run(
+        run, run.config, run.read(run.config)
+    )[0]
+    rows = pd.DataFrame(found["spectrum"]["rows"]).set_index(["features", "kept", "components"])
+    assert rows.unchanged["mean", "leading", 4] > 90 > 60 > rows.unchanged["mean", "rest", 4]
+    assert rows.refitted["edges", "leading", 4] > 90 > 60 > rows.refitted["edges", "rest", 16]
+    assert found["labels"]["labels_a_class"] == [2, 5, 10, 20]
+    recorded = run.result["scores_by_pooling"]["cls"]["linear_sgd"]["test"]
+    assert found["renormalised"]["own"]["cls"]["sgd"] == pytest.approx(recorded, abs=1e-3)
 
 
 @pytest.fixture

@@ -1,11 +1,14 @@
 import dataclasses
+import hashlib
+import json
 import shutil
 import time
 
 import pytest
 from helpers import TINY, arrays, save
+from safetensors.torch import save_file
 
-from pmae import Config, PmaeError, solvers
+from pmae import Config, PmaeError, Run, solvers
 from pmae.bases import DCT, PCA
 from pmae.config import FinetuneConfig
 from pmae.objectives import ComponentMasking, ObjectMasking, PatchMasking
@@ -136,3 +139,23 @@ def test_the_records_of_data_that_has_changed_are_not_found(tmp_path, monkeypatc
     assert store.find_all([config]) != [store.obtain(config).record] == store.find_all([config])
     save(tmp_path / "mine.npz", arrays((60, 30, 30)))
     assert store.find_all([config]) == [None]
+
+
+def test_a_kept_encoder_is_scored_and_fine_tuned_without_pre_training(store, steps, tmp_path):
+    record = store.obtain(CONFIG).record
+    (folder := tmp_path / "encoders" / "ours").mkdir(parents=True)
+    weights = Run(next(store.runs.glob("mine-*"))).encoder().state_dict()
+    save_file({name: w.half() for name, w in weights.items()}, folder / "model.safetensors")
+    entry = {"folder": "ours", "steps": 2, "environment": {"hardware": "far", "precision": "fp16"}}
+    listed = {"format_version": 1, "encoders": {record["keys"]["training"]: entry}}
+    (folder.parent / "trained.json").write_text(json.dumps(listed))
+    other = Store(tmp_path / "results2", tmp_path / "runs2", encoders=folder.parent)
+    again = other.obtain(CONFIG).record
+    tuned = other.obtain(CONFIG, recipe=FinetuneConfig(epochs=1)).record
+    assert len(steps) == 2 and again["environment"] == tuned["environment"] == entry["environment"]
+    digest = hashlib.sha256((folder / "model.safetensors").read_bytes()).hexdigest()
+    assert again["weights"]["sha256"] == tuned["weights"]["sha256"] == digest
+    assert again["checks"] == pytest.approx(record["checks"], rel=0.01)
+    assert again["images_seen"] == record["images_seen"]
+    for needs_more in (CONFIG.replace(precision="fp32"), CONFIG.replace(curve=True)):
+        assert "weights" not in other.obtain(needs_more).record

@@ -1,4 +1,5 @@
 import copy
+import shutil
 
 import numpy as np
 import pytest
@@ -149,3 +150,19 @@ def test_the_arms_of_an_experiment_share_their_baselines(npz, tmp_path, monkeypa
     for name in ("fit_linear", "fit_poolings"):
         monkeypatch.setattr(f"pmae.scoring.baselines.{name}", None)
     assert pmae.pretrain(npz, out=tmp_path / "c", ratio=0.4, **TINY).result["baselines"] == first
+
+
+def test_the_sgd_probe_sees_new_crops_in_each_epoch_if_asked(run, tmp_path, monkeypatch):
+    seen, sgd = [], solvers.linear_sgd
+
+    def spy(train, val, classes, seed, fresh):
+        probe = sgd(train, val, classes, seed, lambda e: seen.append(fresh(e)) or seen[-1])
+        seen.append(train.features)
+        return probe
+
+    monkeypatch.setattr(solvers, "linear_sgd", spy)
+    monkeypatch.setattr(solvers, "SGD_EPOCHS", 5)
+    record = pmae.evaluate(shutil.copytree(run, tmp_path / "run"), probe_crops=True)
+    assert len(torch.stack(seen).unique(dim=0)) == len(seen) == 5 + 1
+    assert record["scores"]["linear"] == run.result["scores"]["linear"]
+    assert record["keys"]["evaluation"] != run.result["keys"]["evaluation"]

@@ -15,6 +15,7 @@ from pmae_experiments.diagnostics.few_labels import few_labels
 from pmae_experiments.diagnostics.leak import leak
 from pmae_experiments.diagnostics.model import Measured, TrainedModel
 from pmae_experiments.diagnostics.painting import context, inpainting, prompting
+from pmae_experiments.diagnostics.probing import labels, layers, renormalised, spectrum
 
 VERSION = 1  # raise this when a change to the code changes what a part measures
 # These names are hashed into the keys of records, so they must never change.
@@ -25,6 +26,10 @@ PARTS: dict[str, Callable[[TrainedModel], Measured]] = {
     "leak": leak,
     "few_labels": few_labels,
     "crops": crops,
+    "layers": layers,
+    "labels": labels,
+    "spectrum": spectrum,
+    "renormalised": renormalised,
 }
 PAINTINGS = ("inpainting", "context", "prompting")  # the parts that have pictures
 

@@ -1,14 +1,13 @@
-"""The linear probes on randomly cropped and flipped images, as the authors' code has them."""
+"""The linear probes with one random crop and flip of each image, the same for all features."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 
 from pmae import solvers
-from pmae.data.batches import crop_images, draw_boxes
-from pmae.data.preprocessing import Normaliser, Subset, unit_chunks
+from pmae.data.batches import Cropped
+from pmae.data.preprocessing import Subset
 from pmae.model import untrained_encoder
 from pmae.randomness import Draws, Stream
 from pmae.scoring.baselines import pixel_extractor
@@ -16,7 +15,6 @@ from pmae.scoring.features import (
     Samples,
     edge_features,
     extract_features,
-    labelled_samples,
     with_labels,
 )
 from pmae.scoring.linear import fit_linear
@@ -28,19 +26,6 @@ CROPPED = {  # the splits that each protocol crops
     "fitted_on_crops": ("train",),
     "scored_on_crops": ("train", "val", "test"),
 }
-
-
-@dataclass(frozen=True)
-class Cropped(Subset):
-    """Each image has one box, so every kind of features sees the same crops."""
-
-    boxes: Tensor
-
-    def chunks(self, count: int | None = None, what: str = "Reading images") -> Iterator[Tensor]:
-        normalise, done = Normaliser(self.preprocessing).to(self.device), 0
-        for images in unit_chunks(self.data, self.rows, self.device, count, what):
-            yield normalise(crop_images(images, self.boxes[done : done + len(images)]))
-            done += len(images)
 
 
 def _extractors(trained: TrainedModel, samples: Samples) -> dict[str, Callable[[Subset], Tensor]]:
@@ -56,13 +41,11 @@ def _extractors(trained: TrainedModel, samples: Samples) -> dict[str, Callable[[
 
 def crops(trained: TrainedModel) -> Measured:
     """The score of each kind of features, under each protocol, by the logistic and SGD probes."""
-    config, data = trained.config, trained.data.limited(trained.config.limit)
-    samples = labelled_samples(data, trained.run.preprocessing, trained.device, config.score_test)
-    cropped, classes, reported = {}, len(data.classes), [*samples][-1]
+    config, samples, classes = trained.config, trained.samples, len(trained.data.classes)
+    reported, cropped = [*samples][-1], {}
     for number, (split, (whole, _)) in enumerate(samples.items()):
         draws = Draws(config.seed, Stream.EXAM, number, trained.device)
-        boxes = draw_boxes(draws, len(whole), config.crop_area, config.flip)
-        cropped[split] = Cropped(data, whole.rows, whole.preprocessing, whole.device, boxes)
+        cropped[split] = Cropped.of(whole, draws, config.crop_area, config.flip)
     scores: dict[str, Any] = {}
     for name, extract in _extractors(trained, samples).items():
         of_whole = {split: extract(images) for split, (images, _) in samples.items()}

@@ -16,6 +16,7 @@ from pmae.device import pick_device
 from pmae.model import patchify
 from pmae.objectives import PatchMasking, build_objective
 from pmae.results.run import Run
+from pmae.scoring.features import Samples, labelled_samples
 
 IMAGES, SHOWN, AT_ONCE = 1000, 5, 64
 CPU = torch.device("cpu")
@@ -39,6 +40,12 @@ class TrainedModel:
 
     def sample(self, rows: np.ndarray) -> Subset:
         return Subset(self.data, rows, self.run.preprocessing, self.device)
+
+    @cached_property
+    def samples(self) -> Samples:
+        """The labelled images of each split that is in use. The last is the one to report."""
+        data = self.data.limited(self.config.limit)
+        return labelled_samples(data, self.run.preprocessing, self.device, self.config.score_test)
 
     @cached_property
     def objective(self) -> PatchMasking:
