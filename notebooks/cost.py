@@ -37,7 +37,8 @@ import seaborn as sns
 
 from pmae_experiments.cost import benchmark
 from pmae_experiments.display import figure, table
-from pmae_experiments.notebook import Parameters, project_data, project_store
+from pmae_experiments.notebook import Parameters, project_store
+from pmae_experiments.paths import project_data
 
 parameters = Parameters(globals(), own=["measure", "rounds", "compiled"])
 

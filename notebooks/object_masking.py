@@ -21,7 +21,8 @@ import seaborn as sns
 from pmae.settings import as_list
 from pmae_experiments.comparing import compare
 from pmae_experiments.display import figure, picture, points, prose, show, spread, table
-from pmae_experiments.notebook import OBJECTS, Parameters, project_data, project_store
+from pmae_experiments.notebook import OBJECTS, Parameters, project_store
+from pmae_experiments.paths import project_data
 from pmae_experiments.pictures import inpaintings
 from pmae_experiments.runs import runs
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pmae.commands.evaluate import evaluate
     from pmae.commands.export import export
     from pmae.commands.finetune import finetune
+    from pmae.commands.inpaint import inpaint
     from pmae.commands.inspect import inspect
     from pmae.commands.predict import predict
     from pmae.commands.pretrain import pretrain
@@ -37,6 +38,7 @@ __all__ = [
     "evaluate",
     "export",
     "finetune",
+    "inpaint",
     "inspect",
     "predict",
     "pretrain",

@@ -4,6 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
+import torch
 from helpers import TINY, arrays, save, with_masks
 
 import pmae
@@ -77,3 +78,23 @@ def chapter(tmp_path, monkeypatch):
     monkeypatch.setenv("PMAE_RUNS", str(tmp_path))
     with Kernel() as kernel:
         yield execute
+
+
+@pytest.fixture(scope="session")
+def saved(tmp_path_factory):
+    """A small MAE of `transformers`, and the folder that it saved."""
+    from transformers import ViTImageProcessor, ViTMAEConfig, ViTMAEForPreTraining
+
+    torch.manual_seed(0)
+    shape = {"hidden_size": 32, "intermediate_size": 128, "num_hidden_layers": 2}
+    shape |= {"num_attention_heads": 2}
+    shape |= {f"decoder_{name}": value // 2 for name, value in shape.items()}
+    config = ViTMAEConfig(**shape, image_size=16, patch_size=4, layer_norm_eps=1e-6)
+    theirs, folder = ViTMAEForPreTraining(config).eval(), tmp_path_factory.mktemp("mae")
+    type(theirs.decoder).initialize_weights(theirs.decoder, 16)  # or its position codes are zeros
+    with torch.no_grad():
+        for weight in (weight for weight in theirs.parameters() if weight.requires_grad):
+            weight.add_(0.2 * torch.randn_like(weight))
+    theirs.save_pretrained(folder)
+    ViTImageProcessor(image_mean=[0.1, 0.2, 0.3], image_std=[0.4, 0.5, 0.6]).save_pretrained(folder)
+    return theirs, folder

@@ -1,5 +1,7 @@
 """Small synthetic inputs, and shorthands."""
 
+import json
+
 import numpy as np
 import torch
 from PIL import Image
@@ -69,6 +71,29 @@ def class_folders(root, classes=("cat", "dog"), each=10, seed=0, flat=False, **s
         put(root / path, pixels.squeeze())
         written[path] = name
     return written
+
+
+def coco_folder(root):
+    """Grey noise with a bright square on the left, a dark one on the right, both or neither."""
+    rng, truth = np.random.default_rng(0), {}
+    categories = [{"id": n, "name": name} for n, name in ((9, "dark"), (4, "bright"), (1, "none"))]
+    (root / "annotations").mkdir(parents=True)
+    for split, count in (("train", 120), ("val", 30)):
+        content = {"images": [], "annotations": [], "categories": categories}
+        for index in range(count):
+            pixels, path = rng.integers(100, 156, (16, 16, 3), np.uint8), f"{split}/{index}.png"
+            content["images"].append({"id": index, "file_name": path, "width": 16, "height": 16})
+            truth[path] = set()
+            for name, number, left, level in (("bright", 4, 0, 255), ("dark", 9, 8, 0)):
+                if rng.random() < 0.5:
+                    top = 4 * int(rng.integers(3))
+                    pixels[top : top + 8, left : left + 8] = level
+                    box = {"bbox": [left, top, 8, 8], "category_id": number}
+                    content["annotations"].append({"image_id": index} | box)
+                    truth[path].add(name)
+            put(root / path, pixels)
+        (root / f"annotations/instances_{split}.json").write_text(json.dumps(content))
+    return truth
 
 
 def noise_files(root, names, size=16, seed=0):

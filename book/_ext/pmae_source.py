@@ -25,7 +25,7 @@ SOURCES = (
         "tests/stored/**/*",
     ),
     *("book/*.*", "book/manual/*.md", "book/_ext/*.py", "book/_static/*"),
-    *("data/published*.csv", "data/benchmarks/*.json", "data/results/**/*"),
+    *("data/published*.csv", "data/*.json", "data/benchmarks/*.json", "data/results/**/*"),
 )
 
 

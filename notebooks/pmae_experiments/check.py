@@ -20,7 +20,8 @@ from pmae.config import Config
 from pmae.console import say
 from pmae.data import load_dataset
 from pmae_experiments.benchmarks.measuring import write_rows
-from pmae_experiments.notebook import project_data, switched_on
+from pmae_experiments.notebook import switched_on
+from pmae_experiments.paths import project_data
 
 ENCODERS = {"MAE": "mae", "PMAE, component target": "pmae"}
 

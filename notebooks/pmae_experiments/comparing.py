@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 from scipy.stats import norm, t
 
@@ -16,8 +17,16 @@ ACCURACY = re.compile(r"(linear(_sgd)?|mlp|knn|finetune)(_cls|_mean)?")
 def _interval(ours: pd.DataFrame, theirs: pd.DataFrame, measure: str) -> tuple[float, str]:
     """Its half-width, and what it covers."""
     seeds = plural(len(ours), "seed").replace(" ", "\u00a0")
-    if len(ours) >= FEWEST_SEEDS:
-        return t.ppf(0.975, len(ours) - 1) * (ours[measure] - theirs[measure]).sem(), seeds
+    several = len(ours) >= FEWEST_SEEDS
+    by_seed = (
+        t.ppf(0.975, len(ours) - 1) * (ours[measure] - theirs[measure]).sem() if several else 0
+    )
+    if (resampled := f"{measure}_resampled") in ours:
+        gaps = np.subtract([*ours[resampled]], [*theirs[resampled]]).mean(axis=0)
+        over = f"images and {seeds}" if several else f"images, {seeds}"
+        return math.hypot(norm.ppf(0.975) * gaps.std(ddof=1), by_seed), over
+    if several:
+        return by_seed, seeds
     if not (ACCURACY.fullmatch(measure) and ours.metric.iloc[0] == "accuracy"):
         return math.nan, seeds
     # Records keep no answer for each image, so this is not paired, and is on the wide side.
@@ -37,7 +46,8 @@ def compare(
     """Each of `methods` less `reference`, within each value of `by`, on the seeds that both have.
 
     With three seeds or more, the interval is Student's, paired by seed. With fewer, an accuracy's
-    is over the scored images, and leaves out the variation between seeds.
+    is over the scored images, and leaves out the variation between seeds. A measure that was
+    resampled has an interval that is paired by image, widened by that of three seeds or more.
     """
     if frame.duplicated([by, "method", "seed"]).any():
         raise PmaeError(f"compare needs one row for each {by}, method and seed. Choose them first.")

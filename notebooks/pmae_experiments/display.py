@@ -16,7 +16,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pmae.results.plots.style import PALETTE, STYLE, render
-from pmae_experiments.notebook import project_data
+from pmae_experiments.paths import project_data
 
 NO_MATHS = "tex2jax_ignore mathjax_ignore"
 WORDS = {  # the headings of columns

@@ -12,6 +12,7 @@ from pmae.config import Config
 from pmae.errors import PmaeError, unknown
 from pmae.objectives.objects import OF_OBJECTS
 from pmae.settings import as_list, parse_flag, parse_pairs, rules
+from pmae_experiments.paths import project_data, project_folder
 from pmae_experiments.store import Store
 
 PATHS = ("dataset", "labels", "masks", "init_from", "out")
@@ -139,17 +140,6 @@ class Parameters:
             if config.masking == "object":
                 project_store().source(config)  # refuses data without masks, before any training
         return bases, [config.seed for config in configs]
-
-
-def project_folder() -> Path:
-    """The checkout that this package is installed from, or else the working folder."""
-    checkout = Path(__file__).parents[2]
-    return checkout if (checkout / "_toc.yml").exists() else Path.cwd()
-
-
-def project_data(name: str) -> Path:
-    """A file or folder in the checkout's `data/`."""
-    return project_folder() / "data" / name
 
 
 def switched_on(variable: str) -> bool:

@@ -3,7 +3,8 @@
 import pandas as pd
 
 from pmae.config import Config
-from pmae_experiments.notebook import COUNTERPARTS, project_data
+from pmae_experiments.notebook import COUNTERPARTS
+from pmae_experiments.paths import project_data
 from pmae_experiments.runs import runs
 
 # By the paper's method, strategy for the ratio, and target.

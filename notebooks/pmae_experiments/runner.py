@@ -40,7 +40,8 @@ from pmae.files import digest
 from pmae.results.run import Run, exclusive
 from pmae.settings import parse_pairs
 from pmae_experiments import selfcheck
-from pmae_experiments.notebook import project_folder, project_store
+from pmae_experiments.notebook import project_store
+from pmae_experiments.paths import project_folder
 from pmae_experiments.store import Store
 
 Plan = Callable[[], Iterable[tuple[str, Config]]]

@@ -16,7 +16,7 @@ from typing import Any
 import nbformat
 import yaml
 
-from pmae_experiments.notebook import project_folder
+from pmae_experiments.paths import project_folder
 
 MARK = ".pmae-site"
 LINK = re.compile(r"\[([^\[\]]*)\]\(([\w./-]+\.(?:md|ipynb))(?:#[\w-]+)?\)")

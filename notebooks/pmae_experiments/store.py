@@ -34,7 +34,7 @@ from pmae.results.run import Run, file_stem, has_snapshots
 from pmae.scoring.scores import why_no_probes
 from pmae.settings import parse_flag
 from pmae.training.loop import Watch
-from pmae_experiments.diagnostics import PAINTINGS, Diagnostics
+from pmae_experiments.diagnostics import NEED_A_DECODER, Diagnostics
 from pmae_experiments.kept import Kept
 
 FORMAT_VERSION = 1
@@ -58,11 +58,13 @@ class Source:
     image_size: int
     masks: str | None = None  # their fingerprint
     labelled: bool = True  # well enough to be probed
+    start: str | None = None  # identifies the weights of the `init_from` that it was asked for with
 
     @classmethod
-    def of(cls, data: ImageSet) -> "Source":
+    def of(cls, planned: Plan) -> "Source":
+        data = planned.data
         known = data.name, data.fingerprint, len(data.splits["train"]), data.size
-        return cls(*known, data.masks_fingerprint, not why_no_probes(data))
+        return cls(*known, data.masks_fingerprint, not why_no_probes(data), planned.start)
 
     def resolve(self, config: Config) -> Config:
         size = Shape(config.image_size, config.size_step).side(self.image_size)
@@ -82,7 +84,7 @@ class Source:
         after: Config | None = None,
         exam: Diagnostics | None = None,
     ) -> dict[str, str]:
-        start = self._end_of(after) if after else None
+        start = self._end_of(after) if after else self.start
         config = config.replace(init_from=start) if start else config
         keys = record_keys(self.resolve(config), self.fingerprint, start, self.masks)
         keys |= {"finetune": recipe.key(self.fingerprint)} if recipe else {}
@@ -105,7 +107,9 @@ def _computed_in(record: Record, precision: str) -> bool:
 
 
 def _manifest_name(name: str, config: Config) -> str:
-    """Some sets have other pixels, and so another fingerprint, at another size."""
+    """Some sets have other pixels, and so another fingerprint, at another size or for a model."""
+    if config.init_from:
+        return f"{name}@{config.init_from}"
     return f"{name}@{config.image_size}" if config.image_size else name
 
 
@@ -151,9 +155,9 @@ class Store:
     def source(self, config: Config) -> Source:
         """`config`'s data set: as it is here, or else as the manifest has it, or downloaded."""
         try:
-            return Source.of(plan(config, download=False).data)
+            return Source.of(plan(config, download=False))
         except MissingDataError:
-            return self._listed(config) or Source.of(plan(config).data)
+            return self._listed(config) or Source.of(plan(config))
 
     def find(
         self,
@@ -172,7 +176,7 @@ class Store:
         """`config`'s data as a record has it that was copied here without the manifest's entry."""
         for path in sorted((self.results / Path(config.dataset).name).glob("*.json")):
             data, side = (record := read_record(path))["data"], record["config"]["image_size"]
-            if config.image_size in (None, side):
+            if config.image_size in (None, side) and not config.init_from:
                 return Source(data["name"], data["fingerprint"], data["train"], side)
         return None
 
@@ -180,13 +184,15 @@ class Store:
         listed = self._listed(config)
         with suppress(MissingDataError):
             if not listed or locate(config.dataset):
-                return Source.of(plan(config, download=False).data)
+                return Source.of(plan(config, download=False))
         return listed or self._described(config)
 
     def sources(self, configs: Iterable[Config], download: bool = False) -> list[Source | None]:
         """The data set of each. Without `download`, it is None where nothing here describes it."""
         found: dict[str, Source | None] = {}
-        named = [(repr([c.of_role("data"), c.image_size, c.size_step]), c) for c in configs]
+        named = [
+            (repr([c.of_role("data"), c.image_size, c.size_step, c.init_from]), c) for c in configs
+        ]
         for name, config in named:
             if name not in found:
                 found[name] = self.source(config) if download else self._known(config)
@@ -229,7 +235,7 @@ class Store:
     def _trained(self, planned: Plan, after: Config | None = None, report: bool = False) -> Run:
         """Runs that differ only in how they are scored share one folder and one training."""
         if after and self._usable(
-            run := self._run(Source.of(planned.data), planned.config, after), planned.config
+            run := self._run(Source.of(planned), planned.config, after), planned.config
         ):
             return run
         if after:
@@ -267,6 +273,7 @@ class Store:
 
     def _list(self, config: Config, source: Source) -> None:
         entry = {name: value for name, value in asdict(source).items() if name != "name"}
+        entry = {name: value for name, value in entry.items() if name != "start" or value}
         with FileLock(self.runs / ".manifest.lock"):  # runs may end side by side
             datasets = self.manifest() | {_manifest_name(source.name, config): entry}
             listed = {"format_version": FORMAT_VERSION, "datasets": dict(sorted(datasets.items()))}
@@ -295,19 +302,20 @@ class Store:
             if usual and (found := self.locate(self._place_in(config.precision, usual))):
                 return Obtained(read_record(found), None, found.with_suffix(".npz"), trained=False)
             planned = plan(config)
-        data, source = planned.data, Source.of(planned.data)
-        keys = source.keys(*job) if after or exam else planned.keys
+        data, source = planned.data, Source.of(planned)
+        keys = source.keys(planned.config, *job[1:]) if after or exam else planned.keys
         tuning = {"finetune": recipe.key(data.fingerprint)} if recipe else {}
         path = self._place_in(config.precision, place(data.name, keys | tuning))
         found = self.locate(path)
         if found and (not pictures or self._fresh(found.with_suffix(".npz"))):
             return Obtained(read_record(found), data, found.with_suffix(".npz"), trained=False)
 
-        paints = pictures or (exam and set(exam.parts) & set(PAINTINGS))
+        paints = pictures or (exam and set(exam.parts) & set(NEED_A_DECODER))
         run = None if paints or after else self._restored(planned)
         run, named = run or self._trained(planned, after, report=pictures), planned.config
         path = (self.results if self.publish else self.runs / "records") / path
-        ours = data.name in SYNTHETIC  # the only images that are ours to hand out
+        # These are the only images that are ours to hand out.
+        ours = data.name in SYNTHETIC or (exam and exam.parts == ("examples",))
         if exam:
             entry, shown = exam.run(run, planned.config, data)
             record = self.obtain(config, after=after).record | {"keys": keys, "exam": entry}

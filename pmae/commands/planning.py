@@ -8,7 +8,7 @@ import numpy as np
 
 from pmae.config import Config, names_of_role
 from pmae.console import say
-from pmae.data import ImageSet, Shape, load_dataset
+from pmae.data import ImageSet, Shape, load_dataset, locate
 from pmae.data.groups import refuse_unused_columns
 from pmae.device import pick_device
 from pmae.errors import PmaeError
@@ -37,11 +37,15 @@ class Plan:
     earlier: Run | None
 
     @property
-    def keys(self) -> dict[str, str]:
+    def start(self) -> str | None:
+        """Identifies the weights that it starts from."""
         header = self.earlier.checkpoint.header if self.earlier else None
-        start = f"{header['keys']['training']}@{header['step']}" if header else None
+        return f"{header['keys']['training']}@{header['step']}" if header else None
+
+    @property
+    def keys(self) -> dict[str, str]:
         masks = self.data.masks_fingerprint if self.config.objective.needs_masks else None
-        return record_keys(self.config, self.data.fingerprint, start, masks)
+        return record_keys(self.config, self.data.fingerprint, self.start, masks)
 
 
 def _inherit(config: Config, earlier: Run) -> Config:
@@ -98,6 +102,7 @@ def plan(config: Config, download: bool = True, as_released: bool = False) -> Pl
     pick_device(config.device)
     if config.tensorboard:
         check_tensorboard()
+    locate(config.dataset)  # or a public MAE would be downloaded for data that is not here
     earlier = open_start(config.init_from) if config.init_from else None
     if earlier:
         earlier.require_own_encoder("init_from")

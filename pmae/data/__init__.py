@@ -29,7 +29,8 @@ def locate(dataset: str) -> Path | None:
     """The file or folder that `dataset` means, or None if a built-in source is to be read.
 
     A built-in name is never taken for a path: `./cifar10` is the folder of that name. Any
-    NAME.npz in the data folder can be asked for by NAME, which for CIFAR saves the download.
+    folder NAME or file NAME.npz in the data folder can be asked for by NAME. For CIFAR, that file
+    saves the download.
     """
     placed = data_folder() / f"{dataset}.npz"
     if dataset in NAMES:
@@ -41,6 +42,8 @@ def locate(dataset: str) -> Path | None:
         raise MissingDataError(f"dataset {path} does not exist. Give an .npz file or a folder.")
     if placed.exists():
         return placed.absolute()
+    if (data_folder() / dataset).is_dir():
+        return (data_folder() / dataset).absolute()
     raise MissingDataError(
         f"{unknown('dataset', dataset, NAMES)}\n"
         f"Or give the path of an .npz file or a folder, or put {placed.name} in {placed.parent}."

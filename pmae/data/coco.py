@@ -38,7 +38,7 @@ def other_files(root: Path, candidates: Sequence[str]) -> list[Path]:
     found = []
     for path in (root / name for name in candidates if re.search(named, name)):
         with suppress(PmaeError):
-            outlines = (a for entry in _entries(path).values() for a in entry.annotations)
+            outlines = (a for entry in entries(path).values() for a in entry.annotations)
             if any(a.get("segmentation") or a.get("bbox") for a in outlines):
                 found.append(path)
     return found
@@ -70,11 +70,15 @@ def array_names(digests: np.ndarray) -> list[str]:
     return [f"{digest:016x}" for digest in digests.tolist()]
 
 
-def _entries(path: Path) -> dict[str, Entry]:
+def entries(path: Path) -> dict[str, Entry]:
+    """By file name. Each annotation gains the name of its `category`, or None."""
     try:
         content = json.loads(path.read_bytes())
         by_image = defaultdict(list)
+        names = {str(c.get("id")): c.get("name") for c in content.get("categories") or ()}
         for annotation in content["annotations"]:
+            name = names.get(str(annotation.get("category_id")))
+            annotation["category"] = None if name is None else composed(str(name))
             by_image[str(annotation["image_id"])].append(annotation)
         return {
             composed(image["file_name"].replace("\\", "/")): Entry(
@@ -109,7 +113,7 @@ def match(files: Sequence[Path], names: Sequence[str], required: bool = True) ->
     matched: dict[int, Entry] = {}
     for path in files:
         claims: dict[int, tuple[int, Entry]] = {}
-        for name, entry in _entries(path).items():
+        for name, entry in entries(path).items():
             ending = next((ending for ending in _endings(name) if ending in by_ending), "")
             rows = by_ending.get(ending, [])
             words = set(path.stem.split("_"))
@@ -177,8 +181,16 @@ def _encoded(annotation: Annotation, width: int, height: int) -> dict[str, Any] 
     return rle.merge(rle.frPyObjects(polygons, height, width)) if polygons else None
 
 
-def draw(entry: Entry, frame: Frame, image_size: tuple[int, int] | None = None) -> np.ndarray:
-    """Instance numbers [S, S]. Smaller objects lie on top, and a crowd is one object."""
+def draw(
+    entry: Entry,
+    frame: Frame,
+    image_size: tuple[int, int] | None = None,
+    classes: Sequence[str] = (),
+) -> np.ndarray:
+    """Instance numbers [S, S]. Smaller objects lie on top, and a crowd is one object.
+
+    With `classes`, an object's number is its category's place among them, from 1.
+    """
     from pycocotools import mask as rle
 
     width, height, annotations = entry
@@ -186,9 +198,13 @@ def draw(entry: Entry, frame: Frame, image_size: tuple[int, int] | None = None) 
         check_size((width, height), image_size, "annotated at ")
     if width * height > MOST_PIXELS:
         raise ValueError(TOO_LARGE)
-    objects = [found for a in annotations if (found := _encoded(a, width, height))]
-    objects.sort(key=lambda found: -int(rle.area(found)))
+    objects = [(found, a) for a in annotations if (found := _encoded(a, width, height))]
+    objects = sorted(objects, key=lambda pair: -int(rle.area(pair[0])))[:MOST_INSTANCES]
     labels = np.zeros((height, width), np.uint8, order="F")
-    for number, found in enumerate(objects[:MOST_INSTANCES], 1):
+    for number, (found, _) in enumerate(objects, 1):
         labels[rle.decode(found).view(bool)] = number
-    return numbered(np.asarray(fit(Image.fromarray(labels), frame, InterpolationMode.NEAREST)))
+    fitted = np.asarray(fit(Image.fromarray(labels), frame, InterpolationMode.NEAREST))
+    if not classes:
+        return numbered(fitted)
+    places = {name: place for place, name in enumerate(classes, 1)}
+    return np.array([0, *(places.get(a["category"], 0) for _, a in objects)], np.int16)[fitted]

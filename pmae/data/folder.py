@@ -1,12 +1,14 @@
 """A folder of image files as an `ImageSet`."""
 
 import dataclasses
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from pmae.config import Config
 from pmae.data import coco
+from pmae.data.categories import apply_categories
 from pmae.data.decoding import decode_files, pixel_notes
 from pmae.data.groups import numbered_groups
 from pmae.data.imageset import SPLITS, UNLABELLED, ImageSet
@@ -16,7 +18,7 @@ from pmae.data.mask_files import separate
 from pmae.data.masks import read_coco, read_label_images
 from pmae.data.resize import Frame, Shape
 from pmae.data.split_tables import apply_tables
-from pmae.errors import some
+from pmae.errors import PmaeError, some
 from pmae.files import absolute
 
 
@@ -64,7 +66,7 @@ def read_one_image(path: Path, config: Config, shape: Shape) -> ImageSet:
 
 
 def read_folder(root: Path, config: Config, shape: Shape, with_masks: bool = True) -> ImageSet:
-    """Read class folders, or the table `config.labels`, or no labels at all."""
+    """The labels are class folders, the table `config.labels`, COCO's categories, or absent."""
     given, annotations = (
         absolute(config.masks) if config.masks else None,
         coco.annotation_files(root),
@@ -85,6 +87,18 @@ def read_folder(root: Path, config: Config, shape: Shape, with_masks: bool = Tru
     elif tables := [name for name in others if name.lower().endswith(TABLES)]:
         notes.append(f"Labels in {some(tables, 3)} would be read only with --labels.")
     _without_placeholders(listing)
+    # A run of 7959873 resumes without categories, which it did not read, and is scored with them.
+    wants_labels = not (config.labels or any(listing.labels) or config.layout == "flat")
+    wants_labels &= shape.fixed or not shape.as_released
+    by_files = files.of_image and not (given and given.is_file())
+    if given and given.is_file():
+        annotations = [given]
+    elif not annotations and (wants_labels or (with_masks and not by_files)):
+        annotations = coco.other_files(root, others)
+    labelling = []
+    with suppress(PmaeError):  # reading the masks reports it, and a command without them goes on
+        if wants_labels and annotations and apply_categories(listing, annotations):
+            labelling = annotations
     images, index, levels = decode_files(root, listing.paths, shape, config)
     kept = [row for row, path in enumerate(listing.paths) if path not in index.problems]
     paths = [listing.paths[row] for row in kept]
@@ -109,15 +123,16 @@ def read_folder(root: Path, config: Config, shape: Shape, with_masks: bool = Tru
         likely_groups={title: grouped(cells) for title, cells in listing.likely_groups.items()},
         likely_splits=tuple(listing.likely_splits),
         root=root,
+        annotations=tuple(labelling),
         stretched=not shape.crop and any(width != height for width, height in index.sizes),
         notes=(*notes, *listing.notes, *files.notes, *pixel_notes(index, shape, images, levels)),
     )
     if not with_masks:
         return data
     where = paths, index.sizes, Frame(data.size, shape.crop)
-    if files.of_image and not (given and given.is_file()):
+    if by_files:
         masks, notes = read_label_images(files.of_image, *where, config.background, config.skip_bad)
-    elif annotations := [given] if given else annotations or coco.other_files(root, others):
+    elif annotations:
         masks, notes = read_coco(annotations, *where, config.skip_bad)
     else:
         return data

@@ -48,6 +48,7 @@ class ImageSet:
     cropped: bool = False  # an image that is not square would be cut to its central square
     stretched: bool = False  # some were squeezed into a square
     root: Path | None = None  # the folder that `paths` are in
+    annotations: tuple[Path, ...] = ()  # the COCO files whose categories are the labels
     originals: tuple[np.ndarray, ...] = ()  # or the arrays, before they were resized
     memo: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # of the images alone
 

@@ -11,7 +11,7 @@ from pmae.errors import PmaeError
 from pmae.outputs import KINDS
 from pmae.results.records import Record, read_record
 
-FURTHER = {"balanced_accuracy": "balanced", "auc": "auc"}
+FURTHER = {"balanced_accuracy": "balanced", "auc": "auc", "average_precision": "map"}
 FIRST = ["path", "kind", "dataset", "seed", "linear_val", "linear_test"]
 
 

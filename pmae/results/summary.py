@@ -223,6 +223,9 @@ def score_table(record: Record) -> list[list[str]]:
     split = record["reported"]["split"]
     splits = ["val", "test"] if split == "test" else ["val"]
     extras = {"balanced_accuracy": "balanced", "auc": "AUC"} if imbalanced(record) else {}
+    extras |= (
+        {"average_precision": "mAP"} if "average_precision" in record["scores"]["linear"] else {}
+    )
     rows = [[f"{metric_name(record)}, %", *splits, *(f"{split} {x}" for x in extras.values())]]
     entries = [
         (PROBES[name], record["scores"][name]) for name in PROBES if name in record["scores"]
@@ -231,7 +234,7 @@ def score_table(record: Record) -> list[list[str]]:
         entries += [(title, record["compare"][name]) for name, title in JOINED.items()]
     entries += [(f"Baseline: {title.lower()}", entry) for title, entry in baselines(record).items()]
     for title, entry in entries:
-        values = [entry[s] for s in splits] + [entry[extra][split] for extra in extras]
+        values = [entry[s] for s in splits] + [entry.get(extra, {}).get(split) for extra in extras]
         rows.append([title, *("n/a" if value is None else f"{value:.1f}" for value in values)])
     return rows
 

@@ -25,7 +25,7 @@ from pmae.scoring.features import Samples, edge_features, with_labels
 from pmae.scoring.linear import Fitted, fit_linear, fit_poolings
 from pmae.scoring.probes import majority
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def _majority(samples: Samples) -> Fitted:

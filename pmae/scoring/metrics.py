@@ -21,12 +21,26 @@ def confusion(predictions: Tensor, labels: Tensor) -> np.ndarray:
     return confusion_matrix(labels.cpu(), answers, labels=classes)
 
 
+def mean_average_precision(
+    scores: np.ndarray, flags: np.ndarray, weights: np.ndarray | None = None
+) -> float | None:
+    """Over the labels that some image has. `weights` say how often each image counts."""
+    from sklearn.metrics import average_precision_score
+
+    present = np.flatnonzero(flags.any(axis=0) if weights is None else weights @ flags)
+    each = (
+        average_precision_score(flags[:, k], scores[:, k], sample_weight=weights) for k in present
+    )
+    return known_mean([100 * value for value in each])
+
+
 def all_metrics(predictions: Tensor, labels: Tensor) -> dict[str, Any]:
     """`headline`, and the scores that an imbalanced set needs beside it."""
     scores, truth = predictions.cpu().numpy(), labels.cpu().numpy()
     if labels.ndim == 2:
         aucs = aucs_by_column(scores, truth)
-        return {"headline": known_mean(aucs), "auc_by_label": aucs}
+        precision = mean_average_precision(scores, truth)
+        return {"headline": known_mean(aucs), "auc_by_label": aucs, "average_precision": precision}
     counts = confusion(predictions, labels)
     present = counts.sum(axis=1) > 0
     return {

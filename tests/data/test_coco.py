@@ -2,13 +2,14 @@ import json
 
 import numpy as np
 import pytest
-from helpers import TINY, arrays, blocks, load, put, refused, save, stripes
+from helpers import TINY, arrays, blocks, coco_folder, load, put, refused, save, stripes
 from PIL import Image
 from pycocotools import mask as rle
 from pycocotools.coco import COCO
 
 import pmae
 from pmae import PmaeError
+from pmae.data import Shape, load_dataset
 from pmae.data.coco import Entry, draw
 from pmae.data.resize import Frame, fit
 
@@ -168,4 +169,32 @@ def test_real_annotations_cover_what_pycocotools_draws(real):
             union |= coco.annToMask(annotation)
         expected = np.asarray(fit(Image.fromarray(union), Frame(64), Image.Resampling.NEAREST))
         np.testing.assert_array_equal(masks_of(data)[f"val2017/{image['file_name']}"] > 0, expected)
-    assert len(data.splits["train"]) == len(coco.imgs) and data.most_objects > 10
+        names = {coco.cats[a["category_id"]]["name"] for a in coco.imgToAnns[image["id"]]}
+        flags = data.labels[data.paths.index(f"val2017/{image['file_name']}")]
+        assert {*np.compress(flags, data.classes)} == names
+    assert sum(map(len, data.splits.values())) == len(coco.imgs) and data.most_objects > 10
+
+
+def test_categories_are_labels_and_val_is_held_out(tmp_path):
+    truth = coco_folder(tmp_path)
+    put(tmp_path / "train/unlisted.png", stripes([5])[0])
+    data = load(tmp_path)
+    assert data.classes == ("bright", "dark")  # the category that no object has is left out
+    found = {
+        p: {*np.compress(f == 1, data.classes)}
+        for p, f in zip(data.paths, data.labels, strict=True)
+    }
+    assert found == truth | {"train/unlisted.png": set()}
+    assert (data.labels[data.paths.index("train/unlisted.png")] == -1).all()
+    folders = {s: {data.paths[r].split("/")[0] for r in rows} for s, rows in data.splits.items()}
+    assert folders == {"train": {"train"}, "val": {"train"}, "test": {"val"}}
+    assert load(tmp_path, layout="flat").labels is None
+    as_released = load_dataset(pmae.Config(dataset=tmp_path), Shape(as_released=True))
+    assert as_released.labels is None and len(as_released.splits["val"]) == 30
+
+    run = pmae.pretrain(tmp_path, out=tmp_path.with_name("coco-run"), **TINY)
+    assert (
+        "test mAP" in str(run) and run.result["scores"]["linear"]["average_precision"]["test"] > 90
+    )
+    (tmp_path / "annotations/instances_val.json").write_text("{")
+    assert len(pmae.embed(run, tmp_path)["embeddings"]) == len(data.paths)

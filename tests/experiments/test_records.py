@@ -32,7 +32,7 @@ def test_no_committed_record_is_orphaned(tmp_path):
         config, tuned = configs[path], record["scores"].get("finetune")
         source = sources[record["data"]["fingerprint"]]
         recipe = FinetuneConfig(**tuned["recipe"]) if tuned else None
-        after = firsts[config.init_from] if config.init_from else None
+        after = None if source.start or not config.init_from else firsts[config.init_from]
         parts = tuple(name for name in record.get("exam", ()) if name != "split")
         exams = [Diagnostics(parts, pictures) for pictures in (False, True)] if parts else [None]
         keys = [source.keys(config, recipe, after, exam) for exam in exams]

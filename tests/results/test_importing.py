@@ -2,32 +2,17 @@
 
 import json
 import shutil
+from unittest import mock
 
+import numpy as np
 import pytest
 import torch
-from helpers import refused
-from transformers import ViTImageProcessor, ViTMAEConfig, ViTMAEForPreTraining
+from helpers import refused, stripes
+from PIL import Image
 
 import pmae
 from pmae.model import Autoencoder
 from pmae.results.importing import open_start
-
-
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    torch.manual_seed(0)
-    shape = {"hidden_size": 32, "intermediate_size": 128, "num_hidden_layers": 2}
-    shape |= {"num_attention_heads": 2}
-    shape |= {f"decoder_{name}": value // 2 for name, value in shape.items()}
-    config = ViTMAEConfig(**shape, image_size=16, patch_size=4, layer_norm_eps=1e-6)
-    theirs, folder = ViTMAEForPreTraining(config).eval(), tmp_path_factory.mktemp("mae")
-    type(theirs.decoder).initialize_weights(theirs.decoder, 16)  # or its position codes are zeros
-    with torch.no_grad():
-        for weight in (weight for weight in theirs.parameters() if weight.requires_grad):
-            weight.add_(0.2 * torch.randn_like(weight))
-    theirs.save_pretrained(folder)
-    ViTImageProcessor(image_mean=[0.1, 0.2, 0.3], image_std=[0.4, 0.5, 0.6]).save_pretrained(folder)
-    return theirs, folder
 
 
 def test_the_output_is_that_of_transformers(saved):
@@ -87,3 +72,31 @@ def test_its_own_processor_and_shapes_are_followed_or_named(
     else:
         found = open_start(str(path.parent)).preprocessing
         assert (found.mean, found.std) == outcome
+
+
+def test_inpainting_is_that_of_transformers_and_blind_to_the_object(saved, run):
+    theirs, folder = saved
+    pixels, mask = stripes([1])[0], np.zeros((16, 16), bool)
+    mask[1, 1] = mask[5, 6] = True  # patches 0 and 5
+    found = np.asarray(pmae.inpaint(folder, Image.fromarray(pixels), mask))
+    mean, std = torch.tensor([[0.1, 0.2, 0.3], [0.4, 0.5, 0.6]])
+    given = ((torch.tensor(pixels) / 255 - mean) / std).permute(2, 0, 1)[None]
+    with mock.patch.object(theirs.config, "mask_ratio", 2 / 16), torch.no_grad():
+        output = theirs(given, noise=torch.eye(16)[[0]] + torch.eye(16)[[5]])
+    painted = (theirs.unpatchify(output.logits)[0].permute(1, 2, 0) * std + mean).clamp(0, 1)
+    where = np.kron(output.mask.view(4, 4).numpy(), np.ones((4, 4))).astype(bool)
+    np.testing.assert_allclose(found, np.where(where[..., None], 255 * painted, pixels), atol=0.6)
+
+    changed = pixels.copy()
+    changed[:8, :8] = 0
+    boxed = [pmae.inpaint(folder, Image.fromarray(p), mask, box=True) for p in (pixels, changed)]
+    assert boxed[0] == boxed[1]
+    larger = pmae.inpaint(folder, Image.new("L", (50, 30)), np.eye(30, 50))
+    assert larger.size == (50, 30)
+    for model, bad, words in (
+        (folder, mask[1:], "as the image"),
+        (folder, 0 * mask, "no patch"),
+        (run, mask, "has not learnt"),
+    ):
+        with pytest.raises(pmae.PmaeError, match=words):
+            pmae.inpaint(model, Image.fromarray(pixels), bad)

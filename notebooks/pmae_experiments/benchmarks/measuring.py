@@ -12,7 +12,7 @@ import torch
 from pmae.files import write_json
 from pmae.results.records import environment
 from pmae.results.summary import aligned
-from pmae_experiments.notebook import project_data
+from pmae_experiments.paths import project_data
 
 T = TypeVar("T")
 

@@ -15,6 +15,7 @@ from pmae_experiments.diagnostics.few_labels import few_labels
 from pmae_experiments.diagnostics.leak import leak
 from pmae_experiments.diagnostics.model import Measured, TrainedModel
 from pmae_experiments.diagnostics.painting import context, inpainting, prompting
+from pmae_experiments.diagnostics.photographs import examples, hidden_object, recognition
 from pmae_experiments.diagnostics.probing import labels, layers, renormalised, spectrum
 
 VERSION = 1  # raise this when a change to the code changes what a part measures
@@ -30,8 +31,12 @@ PARTS: dict[str, Callable[[TrainedModel], Measured]] = {
     "labels": labels,
     "spectrum": spectrum,
     "renormalised": renormalised,
+    "recognition": recognition,
+    "hidden_object": hidden_object,
+    "examples": examples,
 }
-PAINTINGS = ("inpainting", "context", "prompting")  # the parts that have pictures
+PAINTINGS = ("inpainting", "context", "prompting", "examples")  # the parts that have pictures
+NEED_A_DECODER = (*PAINTINGS, "hidden_object")
 
 
 @dataclass(frozen=True)

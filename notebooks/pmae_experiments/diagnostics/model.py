@@ -15,6 +15,7 @@ from pmae.data.scenes import Objects
 from pmae.device import pick_device
 from pmae.model import patchify
 from pmae.objectives import PatchMasking, build_objective
+from pmae.products import FastLinearLayers
 from pmae.results.run import Run
 from pmae.scoring.features import Samples, labelled_samples
 
@@ -63,7 +64,8 @@ class TrainedModel:
             for rows in (counts == count).nonzero()[:, 0].split(AT_ONCE):
                 kept = (~hidden[rows]).nonzero()[:, 1].view(len(rows), -1).to(self.device)
                 given = to_unit(torch.from_numpy(images[rows.numpy()]).to(self.device))
-                result = self.normalise.undo(self.objective.paint(self.normalise(given), kept))
+                with FastLinearLayers():
+                    result = self.normalise.undo(self.objective.paint(self.normalise(given), kept))
                 painted[rows.numpy()] = 255 * result.clamp(0, 1).permute(0, 2, 3, 1).cpu().numpy()
         painted[(counts == hidden.shape[1]).numpy()] = scenes.GREY  # there is nothing to go by
         return painted
