@@ -16,9 +16,18 @@ from pmae.config import Config, FinetuneConfig
 from pmae.console import progress, say, warn
 from pmae.data.batches import Batches, draw_boxes
 from pmae.data.preprocessing import Normaliser, Subset
-from pmae.device import autocast, compute_dtype, default_modes, meets, pick_device, precision_name
+from pmae.device import (
+    autocast,
+    compute_dtype,
+    default_modes,
+    fused_attention_wins,
+    keep_freed_memory,
+    meets,
+    pick_device,
+    precision_name,
+)
 from pmae.errors import PmaeError
-from pmae.model import TIMM_POOLING, Encoder, pool
+from pmae.model import TIMM_POOLING, Encoder, pool, use_fused_attention
 from pmae.optim import Update
 from pmae.outputs import CLASSIFIER, check
 from pmae.randomness import Draws, Stream, seeded
@@ -76,6 +85,8 @@ class FineTuner:
         micro_batch: int | None = None,
     ) -> None:
         self.config, self.recipe, self.data, self.device = config, recipe, train.data, train.device
+        if self.device.type == "cpu":
+            keep_freed_memory()
 
         def classifier() -> Encoder:
             with seeded(recipe.seed, Stream.FINETUNE):
@@ -112,7 +123,8 @@ class FineTuner:
             images, targets = mix(images, targets, draws.host.beta(recipe.mixup, recipe.mixup))
         criterion = F.binary_cross_entropy_with_logits if multilabel else F.cross_entropy
         count = self.pass_size
-        self.model.train()
+        fused = fused_attention_wins(self.device, self.dtype, self.config.patches + 1)
+        use_fused_attention(self.model.train(), fused)  # scoring has its own choice
         with seeded(recipe.seed, Stream.DROP_PATH, step):
             for part, target in zip(images.split(count), targets.split(count), strict=True):
                 with autocast(self.device, self.dtype):
