@@ -23,15 +23,22 @@
 # %% tags=["hide-cell"]
 from dataclasses import replace
 
+import pandas as pd
+import seaborn as sns
+
+from pmae_experiments.comparing import compare
+from pmae_experiments.display import dashed, figure, look, points, prose, table
 from pmae_experiments.notebook import Parameters
+from pmae_experiments.published import published
 from pmae_experiments.runs import SHORT_FINETUNING, runs
 
-parameters = Parameters(globals())
+parameters = Parameters(globals(), own=["finetune_epochs"])
 
 # %% tags=["parameters", "hide-cell"]
 dataset = "cifar10"
 preset = "paper"
 seeds = [0]
+finetune_epochs = 20
 
 # %%
 (base,), seeds = parameters.experiment([dataset])
@@ -42,7 +49,181 @@ methods = {
     PIXELS: dict(target="pixels", ratio=0.1),
 }
 encoders = runs(base, methods, seed=seeds, probes="linear", diagnose=["layers", "labels"])
+TOKENS = {"cls": "[CLS] token", "mean": "Mean of the patch tokens"}
+
+# %% [markdown]
+# ## Fine-tuning
+#
+# Both encoders, and one with random weights, are trained with labels by one recipe: AdamW, batches of
+# 128, mild crops and flips, and no mixup. Validation chooses the epoch. These are test accuracies in
+# percent.
+
+# %%
+recipe = dict(
+    finetune=replace(SHORT_FINETUNING, epochs=int(finetune_epochs)), train=not parameters.ours
+)
+scratch = runs(encoders[encoders.method == "MAE"], from_scratch=True, **recipe)
+tuned = runs(encoders[encoders.method != PIXELS], **recipe)
+tuned = pd.concat([tuned, scratch.assign(method="From random weights")])
+theirs = published().query("probe == 'finetune' and dataset == @dataset").set_index("method")
+if len(tuned):
+    scores = tuned.groupby("method", sort=False)[["finetune"]].mean()
+    table(scores.assign(**{"Published, after 100 epochs": theirs.accuracy}))
+    table(compare(tuned, [COMPONENTS, "From random weights"], "MAE", "finetune"))
+
+# %% tags=["remove-input"]
+if parameters.ours and len(tuned) < 3:
+    prose(f"{len(tuned)} of these three runs have a record, so this question is open.")
+
+# %% [markdown]
+# ## Every layer
+#
+# An autoencoder's last layers may serve its decoder more than they serve a classifier. So we fit the
+# linear probe to each layer's output.
+
+# %%
+layers = (
+    pd.concat(
+        encoders.assign(
+            tokens=title,
+            val=encoders[f"layers_{name}_val"],
+            accuracy=encoders[f"layers_{name}_scored"],
+        )
+        for name, title in TOKENS.items()
+    )
+    .explode(["val", "accuracy"], ignore_index=True)
+    .astype(dict(val=float, accuracy=float))
+)
+layers["layer"] = 1 + layers.groupby(["method", "seed", "tokens"]).cumcount()
+gabor = runs(base, {"MAE": methods["MAE"]}).edges
+
+style = dict(kind="line", dashes=False, height=3.2, aspect=1.1, **look(encoders))
+grid = sns.relplot(layers, x="layer", y="accuracy", col="tokens", **style)
+grid.map(lambda **_: dashed(gabor)).set_titles("{col_name}").legend.set_title("")
+grid.set_axis_labels("Layer", "Linear-probe accuracy, %").set(xticks=layers.layer.unique()[1::2])
+figure("Test accuracy at each layer, for each method. Gabor features are dashed", encoders)
+
+# %% [markdown]
+# The dashed line is the probe on fixed Gabor features. In the table, each method has the layer and the
+# tokens that are best on validation.
+
+# %%
+best = layers.loc[layers.groupby(["method", "seed"], sort=False).val.idxmax()]
+shown = best.set_index("method")[["tokens", "layer", "accuracy", "linear"]]
+table(shown.set_axis(["Tokens", "Layer", "Accuracy there, %", "On the last [CLS], %"], axis=1))
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    gains = shown.accuracy - shown.linear
+    behind = compare(best.assign(linear=best.accuracy), COMPONENTS, "MAE").iloc[0]
+    assert 0 < gains[COMPONENTS] < 2 < gains[PIXELS] and behind.high < 0
+    assert shown.layer["MAE"] == 12 > shown.layer.drop("MAE").max()
+    assert shown.accuracy.drop("MAE").max() < gabor.mean()
+    prose(f"""
+    **PMAE's features stop improving about halfway up, and MAE's go on to the last layer.** The best layer and tokens gain PMAE
+    {gains[COMPONENTS]:.1f} points with the component target, a little less than we predicted, and {gains[PIXELS]:.1f} with the pixel
+    target. That brings it about level with the Gabor features. With each at its best, the component target less MAE is {points(behind)}.
+    """)
+
+# %% [markdown]
+# ## Few labels
+#
+# Each point is the mean over five draws of the labelled images, which all methods share. With so few
+# labels none is left for validation, so the probe's penalty is fixed.
+
+# %%
+counts, curves = encoders.labels_labels_a_class, "labels_balanced_accuracy_"
+few = (
+    pd.concat(
+        encoders.assign(
+            tokens=title,
+            count=counts,
+            accuracy=encoders[curves + name],
+            gabor=encoders[curves + "edges"],
+        )
+        for name, title in TOKENS.items()
+    )
+    .explode(["count", "accuracy", "gabor"], ignore_index=True)
+    .astype(dict(count=int, accuracy=float, gabor=float))
+)
+
+grid = sns.relplot(few, x="count", y="accuracy", col="tokens", **style)
+grid.map(sns.lineplot, "count", "gabor", color="black", ls="--", lw=1)
+grid.set(xscale="log", xticks=counts.iloc[0], xticklabels=counts.iloc[0]).legend.set_title("")
+grid.set_titles("{col_name}").set_axis_labels("Labels for each class", "Balanced accuracy, %")
+figure("Test accuracy against the number of labels. Gabor features are dashed", encoders)
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    by_count = few.pivot_table("accuracy", "count", "method", aggfunc="max")
+    by_count["MAE"] = (
+        few[(few.method == "MAE") & (few.tokens == TOKENS["cls"])].set_index("count").accuracy
+    )
+    lead = by_count["MAE"] - by_count[COMPONENTS]
+    assert lead.min() > -behind.difference + 5 and (by_count[PIXELS] < by_count[COMPONENTS]).all()
+    prose(f"""
+    **With few labels the gap is wider.** With five for each class, MAE's [CLS] token has {by_count["MAE"][5]:.1f}%, and
+    the component target has at most {by_count[COMPONENTS][5]:.1f}% by either kind of token. MAE is at least {lead.min():.0f} points ahead at every number of labels.
+    """)
+
+# %% [markdown]
+# ## Which components does each encoder use?
+#
+# The paper explains its result as follows. What visible patches share with hidden ones is often just
+# colour and texture, while every principal component says something of the whole object. It shows that
+# the leading components carry an image's colours, and those of low variance its edges. If that is why
+# PMAE wins, it should get more of the class from the components of low variance than MAE does.
+#
+# We test that on images that keep only their leading components, or only the rest. The encoders stay
+# frozen. In the top row the probe is fitted again to such images, which shows what the features still
+# hold. In the bottom row it is the probe for whole images, which shows what the classifier relies on.
+
+# %%
 spectra = runs(encoders, diagnose=["spectrum"])
-recipe = replace(SHORT_FINETUNING, epochs=20)
-tuned = runs(encoders[encoders.method != PIXELS], finetune=recipe)
-scratch = runs(encoders[encoders.method == "MAE"], finetune=recipe, from_scratch=True)
+tall = pd.concat(
+    pd.DataFrame(run.spectrum_rows).assign(method=run.method) for run in spectra.itertuples()
+)
+PROBES = {"refitted": "Probe fitted again", "unchanged": "Probe for whole images"}
+KEPT = {"leading": "only the first k components", "rest": "without the first k"}
+tall = tall.melt(["method", "features", "kept", "components"], list(PROBES), "probe", "accuracy")
+ours = tall[(tall.features == "cls") & (tall.kept != "whole")].replace(
+    dict(probe=PROBES, kept=KEPT)
+)
+edges = tall[tall.features == "edges"].replace(dict(probe=PROBES, kept=KEPT))
+
+grid = sns.relplot(ours, x="components", y="accuracy", row="probe", col="kept", **style)
+for names, axes in grid.axes_dict.items():
+    baseline = edges[(edges.probe == names[0]) & (edges.kept == names[1])].groupby("components")
+    axes.plot(baseline.accuracy.mean(), color="black", ls="--", lw=1)
+ticks = ours.components.unique()
+grid.set(xscale="log", xticks=ticks, xticklabels=ticks).legend.set_title("")
+grid.set_titles("{row_name},\n{col_name}").set_axis_labels("k", "Accuracy on [CLS], %")
+grid.figure.subplots_adjust(hspace=0.3)
+figure("Accuracy on images with some of their components. Gabor features are dashed", spectra)
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    at = tall.query("features == 'cls' and probe == 'refitted'")
+    at = at.pivot_table("accuracy", ["kept", "components"], "method")
+    lost, lead = at.loc["whole", 0] - at, at["MAE"] - at[COMPONENTS]
+    share = pd.DataFrame(spectra.spectrum_rows[0]).groupby("components").variance.mean()
+    assert abs(lead["leading"][[4, 16]]).max() < 1 and (lead["rest"] > 0).all()
+    assert (lost["MAE"] > lost[COMPONENTS]).drop("whole").all()
+    prose(f"""
+    The dashed lines are Gabor features. These probes have {spectra.spectrum_images_train[0]:,} training and
+    {spectra.spectrum_images_test[0]:,} test images, so on whole images MAE has {at["MAE"]["whole", 0]:.1f}% and the component target
+    {at[COMPONENTS]["whole", 0]:.1f}%. Differences under two points may be chance. The following figures are from the top row.
+
+    **MAE's advantage comes from the components of low variance, where the paper's explanation led us to expect PMAE's.** On the first 16
+    components, which hold {share[16]:.0f}% of the variance, the two are level, at {at["MAE"]["leading", 16]:.1f}% and
+    {at[COMPONENTS]["leading", 16]:.1f}%. Adding the rest gains MAE {lost["MAE"]["leading", 16]:.1f} points, and PMAE
+    {lost[COMPONENTS]["leading", 16]:.1f}. Given the rest alone, MAE has {at["MAE"]["rest", 16]:.1f}% and PMAE {at[COMPONENTS]["rest", 16]:.1f}%.
+
+    So half of our prediction was wrong. PMAE does lose less than MAE without the leading components, but it also loses less
+    without the rest. It had less to lose.
+    """)
+
+# %% [markdown]
+# This tests what the encoders use, and not what the two tasks share between their visible and hidden
+# parts. Both encoders also meet such images for the first time here, though PMAE was trained on images
+# that lack some components.
