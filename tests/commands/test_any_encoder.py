@@ -133,7 +133,7 @@ def test_records_and_runs_read_as_one_table(run, tmp_path, request):
     assert len(frame) == len(list(results.glob("*/*.json"))) + 1 and frame.path.is_unique
     assert frame.iloc[-1].knn_val == run.result["scores"]["knn"]["val"]
     mae = frame.query(
-        "dataset == 'cifar10' and epochs == 800 and kind == 'pretrain' and ratio == 0.8"
+        "dataset == 'cifar10' and epochs == 800 and kind == 'pretrain' and ratio == 0.8 and curve"
     )
     assert mae[["linear_test", "linear_mean_test", "edges_test"]].round(1).values.tolist() == [
         [71.0, 70.1, 63.4]

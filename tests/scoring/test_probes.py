@@ -124,7 +124,7 @@ def test_the_nearest_are_those_of_a_full_sort(count):
 
 @pytest.mark.parametrize("multilabel", [False, True])
 def test_the_sgd_probe_takes_pytorchs_steps(multilabel, monkeypatch):
-    def descend(net, step, train, val, epochs):
+    def descend(net, step, train, *_):
         theirs = copy.deepcopy(net).requires_grad_()
         optimiser = torch.optim.SGD(theirs.parameters(), lr=0.2 * 0.5, momentum=0.9)
         for _ in range(5):
