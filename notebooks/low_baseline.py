@@ -9,21 +9,17 @@
 # %% [markdown]
 # # Why is the published MAE so low?
 #
-# After 800 epochs of CIFAR-10, our MAE is [well above the published one](paper_scale.ipynb). **We do
-# not know why.** This chapter says what we have ruled out, and tests the
-# [differences](../differences.md) that we found by reading the authors' public code.
+# After 800 epochs of CIFAR-10, our MAE is [well above the published one](paper_scale.ipynb). This
+# chapter tests the [differences](../differences.md) that we found by reading the authors' public code.
+# **They account for a part of the gap, and we do not know the cause of the rest.**
 #
-# ## What does not explain it
+# ## What we read, and what we ran
 #
 # - **The model.** We ran the authors' model class beside ours, with the same weights and mask, and
 #   got the same loss and gradients. We have not run their training.
 # - **The probe.** They train it by SGD, on random crops. [Scoring our encoders in that
 #   way](cropped_scoring.ipynb) lowers MAE and PMAE by a few points each.
-# - **A mask that is left on.** We read in their code that the mask is turned off for the probe.
-#
-# The authors' larger decoder, 12 attention heads and per-pixel normalisation may explain a part. One
-# 800-epoch MAE with those scored between ours and theirs in a separate check. It
-# has no record yet, so it is in none of our tables.
+# - **The mask.** We read in their code that it is turned off for the probe.
 #
 # ## Our plan, and predictions
 #
@@ -72,34 +68,148 @@ RUNS = {
     "12 heads": CIFAR | dict(heads=12),
     "Per-pixel normalisation": CIFAR | dict(normalise="pixel"),
 }
+OURS, THEIR_START, ON_BLOOD, OURS_75, THEIR_START_75, HEADS, BY_PIXEL = RUNS
 
 
 def plan():
     for config in configs:
         for title, settings in RUNS.items():
             yield title, config.replace(**settings | config.given)
+    for seed in (1, 2):  # added once the pair at 0.75 had its scores
+        for title in (OURS, THEIR_START):
+            yield title, configs[0].replace(**RUNS[title] | configs[0].given | dict(seed=seed))
 
 
-# %% [markdown]
-# ## Results so far
-#
-# These are test accuracies in percent. A run that is not in the table has not been trained yet.
+# %% tags=["hide-cell"]
+import pandas as pd
 
-# %%
 from pmae_experiments.comparing import compare
-from pmae_experiments.display import points, prose, signed, table
+from pmae_experiments.display import points, prose, signed, spread, table
+from pmae_experiments.published import long_runs, published
 from pmae_experiments.runs import runs
 
-final = runs(plan(), train=False)
-table(final[["dataset", "method", "seed", "linear", "linear_mean"]])
+# %% [markdown]
+# ## The authors' shapes, after 800 epochs
+#
+# Their code has a larger decoder than their paper describes, 12 attention heads, a normalisation for
+# each pixel, and a slower warm-up. We trained one MAE with all four for 800 epochs, on an H100. It has
+# our initialisation and weight decay. All tables on this page have test accuracies in percent.
+
+# %%
+if parameters.ours:
+    SHAPES = "MAE with the authors' shapes"
+    shapes = configs[0].replace(preset="released-1", dataset="cifar10", masking="patch", ratio=0.8)
+    long = pd.concat([long_runs().query("method == 'MAE'"), runs([(SHAPES, shapes)])])
+    table(
+        long.groupby("method")[
+            ["linear_sgd", "linear", "linear_mean", "mlp", "knn", "edges"]
+        ].mean()
+    )
 
 # %% tags=["remove-input"]
 if parameters.ours:
-    ours, theirs, *_ = RUNS
-    by_cls, by_mean = (compare(final, theirs, ours, m).iloc[0] for m in ("linear", "linear_mean"))
-    assert -2 < by_cls.difference < by_mean.difference < 0
+    printed = published().query("probe == 'linear'").set_index(["dataset", "method"]).accuracy
+    sgd, theirs = long.groupby("method").linear_sgd.mean(), printed["cifar10", "MAE"]
+    cost = compare(long, SHAPES, "MAE", "linear_sgd").iloc[0]
+    pmae = long_runs().groupby("method").linear_sgd.mean()["PMAE, component target"]
+    assert cost.high < 0 and sgd[SHAPES] > max(theirs + 10, pmae)
     prose(f"""
-    After 40 epochs, the authors' initialisation and weight decay change MAE's accuracy by {points(by_cls)} on the [CLS]
-    token, and by {signed(by_mean.difference)} on the mean token. The interval is over {by_cls.over}. That is less than we
-    predicted, and about as much as two seeds differ. It does not explain the gap at 800 epochs, unless it grows with training.
+    By the SGD probe, as the paper has it, those four change MAE's accuracy by {points(cost)}. That is
+    {-cost.difference:.0f} of the {sgd["MAE"] - theirs:.0f} points between our MAE and the published {theirs}%. This MAE is still above our PMAE
+    ({pmae:.1f}%), but by only {sgd[SHAPES] - pmae:.1f} points, and we have not trained PMAE with the same shapes.
     """)
+
+# %% [markdown]
+# ## One difference at a time, after 40 epochs
+
+# %%
+final = runs(plan(), train=False)
+short = final[final.method != ON_BLOOD]
+scores = short.groupby("method", sort=False)[["linear", "linear_mean"]].agg(spread)
+table(scores.assign(Seeds=short.method.value_counts()))
+pairs = ([THEIR_START, OURS_75, HEADS, BY_PIXEL], OURS), ([THEIR_START_75], OURS_75)
+gaps = {
+    measure: pd.concat(compare(short, a, b, measure).rename(columns={b: "Ours"}) for a, b in pairs)
+    for measure in ("linear", "linear_mean")
+}
+table(
+    gaps["linear"].droplevel("dataset"),
+    "On [CLS], less our run at 0.8; the last row, less ours at 0.75",
+)
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    by_cls, by_mean = (gap.loc["cifar10"] for gap in gaps.values())
+    started = [THEIR_START, THEIR_START_75]
+    assert (
+        by_cls.difference[started].between(-3, -1) & (by_mean.difference[started].abs() < 1)
+    ).all()
+    assert by_cls.difference[THEIR_START_75] < -2 < by_cls.difference[THEIR_START]
+    at_75 = compare(short, THEIR_START_75, THEIR_START).difference.iloc[0]
+    assert abs(by_cls.Ours[THEIR_START] - theirs) < 1
+    assert max(abs(at_75), abs(by_cls.difference[OURS_75])) < 2
+    prose(f"""
+    After these 40 epochs, our MAE already has about the accuracy that is published for 800.
+
+    - **Their initialisation and decay cost about two points on [CLS], and little on the mean token.** That is at the low end of
+      our prediction. The pair at 0.8 stayed under our threshold of 2 points, and the pair at 0.75 passed it. So we added two seeds
+      to the plan, and will separate the two changes and train PMAE both ways if the difference holds over three seeds.
+    - **The ratio 0.8 is not special this early.** Going to 0.75 changes our MAE by {signed(by_cls.difference[OURS_75])} points, and
+      {signed(at_75)} with their initialisation. The published change is
+      {signed(printed["cifar10", "MAE, 75% hidden"] - theirs)}.
+    """)
+
+# %% [markdown]
+# Forty epochs say little about the weight decay in particular. Decay alone would shrink a norm's gain
+# by under 3% in that time, and by about 40% in 800 epochs. Some runs were scored without the 16 test
+# images that are copies of training or validation images, which can move a score by 0.2 points at most.
+#
+# ## Blood cells, and a change of normalisation
+#
+# The history of the authors' code suggests that their MAE was trained with one mean and standard
+# deviation for each channel, and later probed with one for each pixel. The version that trained it is
+# not public, so this is an inference. We do the same on purpose.
+
+# %%
+blood = runs(final[final.method == ON_BLOOD], diagnose=["renormalised"], train=False)
+VIEWS = {"own": "ImageNet's, as in training", "pixel": "One for each pixel"}
+PROBES = {"cls_sgd": "linear_sgd", "cls_linear": "linear", "mean_linear": "linear_mean"}
+if len(blood):
+    probed = {
+        title: {
+            column: blood[f"renormalised_{view}_{name}"].mean() for name, column in PROBES.items()
+        }
+        for view, title in VIEWS.items()
+    }
+    table(probed := pd.DataFrame(probed).T.rename_axis("The probe's normalisation"))
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    longer = long_runs("pbc_blood").query("method == 'MAE'").iloc[0]
+    own, changed = probed.linear_sgd
+    assert 2 < own - changed < 8 and own < longer.edges
+    prose(f"""
+    **The change costs {own - changed:.1f} points by the SGD probe, where we predicted 16.** The probe on the changed images does land
+    near the published {printed["bloodmnist", "MAE"]}%, but that is partly because 100 epochs leave this encoder weak. Gabor features have
+    {longer.edges:.1f}%, and our 800-epoch MAE has {longer.linear_sgd:.1f}%. So such a change could explain some of the low baseline
+    on BloodMNIST, and we have not shown that it explains all of it. `pbc_blood` is also another split, at half the size.
+    """)
+
+# %% [markdown]
+# ## What is open
+#
+# The run that would settle the most is an 800-epoch MAE with the authors' shapes, initialisation and
+# decay together. It is the next in [the plan for a GPU](paper_scale.ipynb#the-remaining-runs), followed by
+# MAE at the ratio 0.75. If that MAE also stays above the published one, then the cause lies in something
+# that the public code does not show.
+
+# %% tags=["remove-input"]
+prose(f"{len(final)} of this chapter's {len([*plan()])} short runs have a record.")
+
+# %% tags=["remove-cell"]
+if parameters.ours and not parameters.scripted:
+    from myst_nb import glue
+
+    with_shapes = long.set_index("method").linear[SHAPES]
+    for key, value in dict(shapes=with_shapes, renormalised=own - changed).items():
+        glue(key, float(value), display=False)

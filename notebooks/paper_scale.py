@@ -142,7 +142,7 @@ if parameters.ours:
     **PMAE reproduces, and its baseline does not.** On CIFAR-10, both forms of PMAE come within 4 points of their published
     accuracy. Our MAE reaches {ours["MAE"]:.1f}%, which is {ours["MAE"] - printed["MAE"]:.1f} points above the published
     {printed["MAE"]}%. So the ranking reverses: PMAE less MAE is {points(main)}. MAE is also the only method that beats the
-    Gabor features. [We do not know why](low_baseline.ipynb) the published MAE is lower.
+    Gabor features. [We can only partly explain](low_baseline.ipynb) why the published MAE is lower.
 
     We have {seeds_run} of each method, trained on an H100 in bf16. An interval over test images says how much the choice of
     those images matters. It says nothing of how much another seed would differ.
