@@ -54,11 +54,11 @@ TOKENS = {"cls": "[CLS] token", "mean": "Mean of the patch tokens"}
 # %% [markdown]
 # ## Fine-tuning
 #
-# Both encoders, and one with random weights, are trained with labels by one recipe: AdamW, batches of
-# 128, mild crops and flips, and no mixup. Validation chooses the epoch. These are test accuracies in
+# MAE, the component target and a model with random weights are trained with labels by one recipe: 20
+# epochs of AdamW, batches of 128, mild crops and flips, and no mixup. Validation chooses the epoch. These are test accuracies in
 # percent.
 
-# %%
+# %% tags=["hide-input"]
 recipe = dict(
     finetune=replace(SHORT_FINETUNING, epochs=int(finetune_epochs)), train=not parameters.ours
 )
@@ -73,7 +73,7 @@ if len(tuned):
 
 # %% tags=["remove-input"]
 if parameters.ours and len(tuned) < 3:
-    prose(f"{len(tuned)} of these three runs have a record, so this question is open.")
+    prose(f"This question is open: we have records of only {len(tuned)} of these three runs.")
 
 # %% [markdown]
 # ## Every layer
@@ -81,7 +81,7 @@ if parameters.ours and len(tuned) < 3:
 # An autoencoder's last layers may serve its decoder more than they serve a classifier. So we fit the
 # linear probe to each layer's output.
 
-# %%
+# %% tags=["hide-input"]
 layers = (
     pd.concat(
         encoders.assign(
@@ -131,7 +131,7 @@ if parameters.ours:
 # Each point is the mean over five draws of the labelled images, which all methods share. With so few
 # labels none is left for validation, so the probe's penalty is fixed.
 
-# %%
+# %% tags=["hide-input"]
 counts, curves = encoders.labels_labels_a_class, "labels_balanced_accuracy_"
 few = (
     pd.concat(
@@ -151,6 +151,8 @@ grid = sns.relplot(few, x="count", y="accuracy", col="tokens", **style)
 grid.map(sns.lineplot, "count", "gabor", color="black", ls="--", lw=1)
 grid.set(xscale="log", xticks=counts.iloc[0], xticklabels=counts.iloc[0]).legend.set_title("")
 grid.set_titles("{col_name}").set_axis_labels("Labels for each class", "Balanced accuracy, %")
+for axes in grid.axes.flat:
+    axes.minorticks_off()
 figure("Test accuracy against the number of labels. Gabor features are dashed", encoders)
 
 # %% tags=["remove-input"]
@@ -178,7 +180,7 @@ if parameters.ours:
 # frozen. In the top row the probe is fitted again to such images, which shows what the features still
 # hold. In the bottom row it is the probe for whole images, which shows what the classifier relies on.
 
-# %%
+# %% tags=["hide-input"]
 spectra = runs(encoders, diagnose=["spectrum"])
 tall = pd.concat(
     pd.DataFrame(run.spectrum_rows).assign(method=run.method) for run in spectra.itertuples()
@@ -193,6 +195,7 @@ edges = tall[tall.features == "edges"].replace(dict(probe=PROBES, kept=KEPT))
 
 grid = sns.relplot(ours, x="components", y="accuracy", row="probe", col="kept", **style)
 for names, axes in grid.axes_dict.items():
+    axes.minorticks_off()
     baseline = edges[(edges.probe == names[0]) & (edges.kept == names[1])].groupby("components")
     axes.plot(baseline.accuracy.mean(), color="black", ls="--", lw=1)
 ticks = ours.components.unique()
@@ -214,7 +217,7 @@ if parameters.ours:
     {spectra.spectrum_images_test[0]:,} test images, so on whole images MAE has {at["MAE"]["whole", 0]:.1f}% and the component target
     {at[COMPONENTS]["whole", 0]:.1f}%. Differences under two points may be chance. The following figures are from the top row.
 
-    **MAE's advantage comes from the components of low variance, where the paper's explanation led us to expect PMAE's.** On the first 16
+    **MAE's advantage comes from the components beyond the first few, where the paper's explanation led us to expect PMAE's.** On the first 16
     components, which hold {share[16]:.0f}% of the variance, the two are level, at {at["MAE"]["leading", 16]:.1f}% and
     {at[COMPONENTS]["leading", 16]:.1f}%. Adding the rest gains MAE {lost["MAE"]["leading", 16]:.1f} points, and PMAE
     {lost[COMPONENTS]["leading", 16]:.1f}. Given the rest alone, MAE has {at["MAE"]["rest", 16]:.1f}% and PMAE {at[COMPONENTS]["rest", 16]:.1f}%.
@@ -225,5 +228,5 @@ if parameters.ours:
 
 # %% [markdown]
 # This tests what the encoders use, and not what the two tasks share between their visible and hidden
-# parts. Both encoders also meet such images for the first time here, though PMAE was trained on images
+# parts. The encoders also meet such images for the first time here, though PMAE was trained on images
 # that lack some components.

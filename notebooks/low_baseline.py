@@ -95,7 +95,7 @@ from pmae_experiments.runs import runs
 # each pixel, and a slower warm-up. We trained one MAE with all four for 800 epochs, on an H100. It has
 # our initialisation and weight decay. All tables on this page have test accuracies in percent.
 
-# %%
+# %% tags=["hide-input"]
 if parameters.ours:
     SHAPES = "MAE with the authors' shapes"
     shapes = configs[0].replace(preset="released-1", dataset="cifar10", masking="patch", ratio=0.8)
@@ -122,7 +122,7 @@ if parameters.ours:
 # %% [markdown]
 # ## One difference at a time, after 40 epochs
 
-# %%
+# %% tags=["hide-input"]
 final = runs(plan(), train=False)
 short = final[final.method != ON_BLOOD]
 scores = short.groupby("method", sort=False)[["linear", "linear_mean"]].agg(spread)
@@ -170,7 +170,7 @@ if parameters.ours:
 # deviation for each channel, and later probed with one for each pixel. The version that trained it is
 # not public, so this is an inference. We do the same on purpose.
 
-# %%
+# %% tags=["hide-input"]
 blood = runs(final[final.method == ON_BLOOD], diagnose=["renormalised"], train=False)
 VIEWS = {"own": "ImageNet's, as in training", "pixel": "One for each pixel"}
 PROBES = {"cls_sgd": "linear_sgd", "cls_linear": "linear", "mean_linear": "linear_mean"}
@@ -200,8 +200,8 @@ if parameters.ours:
 #
 # The run that would settle the most is an 800-epoch MAE with the authors' shapes, initialisation and
 # decay together. It is the next in [the plan for a GPU](paper_scale.ipynb#the-remaining-runs), followed by
-# MAE at the ratio 0.75. If that MAE also stays above the published one, then the cause lies in something
-# that the public code does not show.
+# MAE at the ratio 0.75. If that MAE also stays above the published one, then none of the differences
+# that we found explains it.
 
 # %% tags=["remove-input"]
 prose(f"{len(final)} of this chapter's {len([*plan()])} short runs have a record.")
@@ -210,6 +210,4 @@ prose(f"{len(final)} of this chapter's {len([*plan()])} short runs have a record
 if parameters.ours and not parameters.scripted:
     from myst_nb import glue
 
-    with_shapes = long.set_index("method").linear[SHAPES]
-    for key, value in dict(shapes=with_shapes, renormalised=own - changed).items():
-        glue(key, float(value), display=False)
+    glue("shapes", float(long.set_index("method").linear[SHAPES]), display=False)

@@ -159,6 +159,13 @@ def test_masks_without_labels_are_compared_by_their_inpainting(tmp_path, chapter
     assert shown["image/png"] and len([*tmp_path.glob("mine-*/result.json")]) == 3
 
 
+def test_the_chapter_on_encoders_runs_on_a_users_images(npz, chapter):
+    given = {"dataset": str(npz), "image_size": 16, "finetune_epochs": 1}
+    shown = chapter("encoders", TINY | given)
+    assert "From random weights" in shown["text/html"] and "Accuracy there" in shown["text/html"]
+    assert shown["image/png"] and not shown["text/markdown"]
+
+
 @pytest.mark.parametrize(
     ("notebook", "settings", "words"),
     [
