@@ -31,10 +31,11 @@ def apply_categories(listing: Listing, files: Sequence[Path]) -> bool:
     found = _in_each(files, listing.paths)
     if len(classes := sorted({name for names in found for name in names or ()})) < 2:
         return False
-    listing.labels = [None if names is None else tuple(names) for names in found]
+    pairs = list(zip(listing.splits, found, strict=True))
+    labelled = {split for split, names in pairs if names}  # a split with no object is unannotated
+    listing.labels = [None if n is None or s not in labelled else tuple(n) for s, n in pairs]
     listing.multilabel = tuple(classes)
     listing.notes.append(f"The labels are the {len(classes)} categories of the annotated objects.")
-    labelled = {split for split, names in zip(listing.splits, found, strict=True) if names}
     if labelled == {"train", "val"}:
         moved: dict[str | None, str] = {"train": "train", "val": "test"}
         listing.splits = [moved.get(split) for split in listing.splits]

@@ -198,3 +198,12 @@ def test_categories_are_labels_and_val_is_held_out(tmp_path):
     )
     (tmp_path / "annotations/instances_val.json").write_text("{")
     assert len(pmae.embed(run, tmp_path)["embeddings"]) == len(data.paths)
+
+
+def test_a_split_whose_annotations_are_withheld_has_no_labels(tmp_path):
+    coco_folder(tmp_path)
+    path = tmp_path / "annotations/instances_val.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"annotations": []}))
+    data = load(tmp_path)
+    assert data.cut == ("val", "test")
+    assert all(data.paths[row].startswith("train") for row in data.splits["val"])
