@@ -147,6 +147,7 @@ if parameters.ours:
     assert by_cls.difference[THEIR_START_75] < -2 < by_cls.difference[THEIR_START]
     at_75 = compare(short, THEIR_START_75, THEIR_START).difference.iloc[0]
     assert abs(by_cls.Ours[THEIR_START] - theirs) < 1
+    assert ((by_cls.low < 0) & (by_cls.high > 0))[[HEADS, BY_PIXEL]].all()
     assert max(abs(at_75), abs(by_cls.difference[OURS_75])) < 2
     prose(f"""
     After these 40 epochs, our MAE already has about the accuracy that is published for 800.
@@ -157,6 +158,8 @@ if parameters.ours:
     - **The ratio 0.8 is not special this early.** Going to 0.75 changes our MAE by {signed(by_cls.difference[OURS_75])} points, and
       {signed(at_75)} with their initialisation. The published change is
       {signed(printed["cifar10", "MAE, 75% hidden"] - theirs)}.
+    - **Neither the 12 heads nor the per-pixel normalisation matters this early,** as we predicted. So the cost of the authors'
+      shapes comes from their decoder or their warm-up, or it arises only with longer training. We have not tested which.
     """)
 
 # %% [markdown]
