@@ -129,7 +129,7 @@ if parameters.ours:
 # ## Few labels
 #
 # Each point is the mean over five draws of the labelled images, which all methods share. With so few
-# labels none is left for validation, so the probe's penalty is fixed.
+# labels none is left for validation, so the probe's penalty is fixed. Gabor features are dashed.
 
 # %% tags=["hide-input"]
 counts, curves = encoders.labels_labels_a_class, "labels_balanced_accuracy_"

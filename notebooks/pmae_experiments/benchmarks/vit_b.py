@@ -14,6 +14,7 @@ from pmae.commands.planning import plan
 from pmae.config import Config
 from pmae.data.preprocessing import Preprocessing, Subset
 from pmae.device import autocast, compute_dtype, precision_name
+from pmae.errors import PmaeError
 from pmae.training.step import Trainer
 from pmae_experiments.benchmarks.measuring import in_fresh_process, megabytes, write_rows
 from pmae_experiments.cost.timing import Work, interleave
@@ -27,6 +28,8 @@ def ours(folder: str, compile: bool) -> Work:
     config = Config(preset="objects-paper", dataset=folder, batch_size=BATCH, micro_batch=PASS)
     planned = plan(config.replace(device="cpu", compile=compile))
     data = planned.data
+    if len(data.splits["train"]) < BATCH:  # a smaller batch would pass for a faster step
+        raise PmaeError(f"{folder} has fewer than {BATCH} training images. Give a larger folder.")
     train = Subset(data, data.splits["train"], Preprocessing.fit(data, "imagenet"), CPU)
     return Trainer(planned.config, train).train_step
 
