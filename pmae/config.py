@@ -24,11 +24,8 @@ RANDOM_RATIOS = (0.1, 0.9)
 ADDED = {"split_column", "layout", "no_data", "mask_background", "group_column"}
 ADDED |= {"compare", "compare_size", "label_curve", "init", "decay_all"}
 ADDED |= {"ignore_columns", "white", "centre_crop", "probe_crops"}
-OF_OUR_ENCODER = (
-    "pooling",
-    "curve",
-    "probe_crops",
-)  # the settings of scoring that no other encoder takes
+# The settings of scoring that no other encoder takes.
+OF_OUR_ENCODER = ("pooling", "curve", "probe_crops")
 DEFAULT_GRID = 8  # patches a side, where their size is unset
 
 

@@ -272,8 +272,8 @@ class Store:
         return run.result if same else evaluate(run, **scoring)
 
     def _list(self, config: Config, source: Source) -> None:
-        entry = {name: value for name, value in asdict(source).items() if name != "name"}
-        entry = {name: value for name, value in entry.items() if name != "start" or value}
+        left_out = {"name"} if source.start else {"name", "start"}
+        entry = {name: value for name, value in asdict(source).items() if name not in left_out}
         with FileLock(self.runs / ".manifest.lock"):  # runs may end side by side
             datasets = self.manifest() | {_manifest_name(source.name, config): entry}
             listed = {"format_version": FORMAT_VERSION, "datasets": dict(sorted(datasets.items()))}

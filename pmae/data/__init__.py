@@ -42,8 +42,8 @@ def locate(dataset: str) -> Path | None:
         raise MissingDataError(f"dataset {path} does not exist. Give an .npz file or a folder.")
     if placed.exists():
         return placed.absolute()
-    if (data_folder() / dataset).is_dir():
-        return (data_folder() / dataset).absolute()
+    if (folder := data_folder() / dataset).is_dir():
+        return folder.absolute()
     raise MissingDataError(
         f"{unknown('dataset', dataset, NAMES)}\n"
         f"Or give the path of an .npz file or a folder, or put {placed.name} in {placed.parent}."

@@ -32,10 +32,8 @@ from pmae_experiments.paths import project_data
 RESAMPLES = 200
 MOST_PATCHES = 100_000  # that the probe is fitted on
 HIDDEN_SHARES = 0.02, 0.6  # of the patches, in the box of an object that may be hidden
-RECOGNISER = (
-    "resnet18.a1_in1k",
-    128,
-)  # a frozen public encoder, and the side at which it sees a crop
+# A frozen public encoder, and the side at which it sees a crop.
+RECOGNISER = "resnet18.a1_in1k", 128
 # Masks that `pmae segment` made, by their ids: hair, a helmet, a spoon, a cup's rim and a mast.
 EXAMPLES = 4, 2, 18, 23, 27
 BLUR = 1 / 14  # of the image's side: the standard deviation of the baseline's Gaussian
@@ -166,25 +164,26 @@ def hidden_object(trained: TrainedModel) -> Measured:
     (images, where, labels), probe = chosen[split], fitted.probe
     assert probe
 
-    def marks(name: str, paintings: dict[str, np.ndarray]) -> dict[str, Any]:
+    def marks(paintings: dict[str, np.ndarray]) -> dict[str, Any]:
         errors, right, found = {}, {}, dict[str, Any]()
         for style, painted in paintings.items():
             squares = np.square(painted - images).mean(axis=3)
             errors[style] = np.sqrt(squares.mean(axis=(1, 2), where=where))
             answers = probe.predict(_embedded(recogniser, painted, where, device)).argmax(dim=1)
             right[style] = 100.0 * (answers == labels).numpy()
-        for measure, values in {"error": errors, "recognised": right}.items():
-            values["gain"] = (values["outline"] - values["box"]) * (-1 if measure == "error" else 1)
-            for style in values:
-                found |= resampled_mean(f"{style}_{measure}", values[style])
-        return {name: found}
+        errors["gain"] = errors["box"] - errors["outline"]
+        right["gain"] = right["outline"] - right["box"]
+        for measure, by_style in {"error": errors, "recognised": right}.items():
+            for style, values in by_style.items():
+                found |= resampled_mean(f"{style}_{measure}", values)
+        return found
 
     hidden = {"outline": trained.covering(where)}
     hidden["box"] = bounding_boxes(hidden["outline"], trained.config.grid)
-    scores = marks("model", {style: trained.paint(images, h) for style, h in hidden.items()})
-    scores |= marks(
-        "blur", {style: blurred(images, trained.pixels(h)) for style, h in hidden.items()}
-    )
+    scores: dict[str, Any] = {
+        "model": marks({style: trained.paint(images, h) for style, h in hidden.items()}),
+        "blur": marks({style: blurred(images, trained.pixels(h)) for style, h in hidden.items()}),
+    }
     scores["largest_class"] = 100 * float(
         (labels == true["train"].labels.mode().values).float().mean()
     )
