@@ -154,7 +154,7 @@ if parameters.ours:
 
     - **Their initialisation and decay cost about two points on [CLS], and little on the mean token.** That is at the low end of
       our prediction. The pair at 0.8 stayed under our threshold of 2 points, and the pair at 0.75 passed it. So we added two seeds
-      to the plan, and will separate the two changes and train PMAE both ways if the difference holds over three seeds.
+      to the plan, and will separate the two changes and train PMAE both ways if the mean of three seeds passes that threshold.
     - **The ratio 0.8 is not special this early.** Going to 0.75 changes our MAE by {signed(by_cls.difference[OURS_75])} points, and
       {signed(at_75)} with their initialisation. The published change is
       {signed(printed["cifar10", "MAE, 75% hidden"] - theirs)}.
