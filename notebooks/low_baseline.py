@@ -129,40 +129,58 @@ if parameters.ours:
 
 # %% [markdown]
 # ## One difference at a time, after 40 epochs
+#
+# A ± is the standard deviation over the seeds. PMAE predicts the hidden components, which hold a tenth of the variance.
 
 # %% tags=["hide-input"]
 final = runs(plan(), train=False)
 short = final[final.method != ON_BLOOD]
 scores = short.groupby("method", sort=False)[["linear", "linear_mean"]].agg(spread)
 table(scores.assign(Seeds=short.method.value_counts()))
-pairs = ([THEIR_START, OURS_75, HEADS, BY_PIXEL], OURS), ([THEIR_START_75], OURS_75)
-gaps = {
-    measure: pd.concat(compare(short, a, b, measure).rename(columns={b: "Ours"}) for a, b in pairs)
-    for measure in ("linear", "linear_mean")
+AGAINST = {
+    THEIR_START: OURS,
+    INIT_ALONE: OURS,
+    THEIR_START_75: OURS_75,
+    OURS_75: OURS,
+    HEADS: OURS,
+    BY_PIXEL: OURS,
+    THEIR_PMAE: OUR_PMAE,
 }
-table(
-    gaps["linear"].droplevel("dataset"),
-    "On [CLS], less our run at 0.8; the last row, less ours at 0.75",
-)
+gaps = {}
+for measure in ("linear", "linear_mean"):
+    found = (
+        compare(short, a, b, measure).rename(columns={b: "Ours"})
+        for a, b in AGAINST.items()
+        if {a, b} <= {*short.method}
+    )
+    gaps[measure] = pd.concat(found).droplevel("dataset")
+
+# %% [markdown]
+# The next table has the differences on [CLS]. Their initialisation and decay are compared with ours at the same ratio, and the other
+# changes with our MAE at 0.8.
+
+# %% tags=["hide-input"]
+table(gaps["linear"])
 
 # %% tags=["remove-input"]
 if parameters.ours:
-    by_cls, by_mean = (gap.loc["cifar10"] for gap in gaps.values())
-    started = [THEIR_START, THEIR_START_75]
-    assert (
-        by_cls.difference[started].between(-3, -1) & (by_mean.difference[started].abs() < 1)
-    ).all()
-    assert by_cls.difference[THEIR_START_75] < -2 < by_cls.difference[THEIR_START]
+    by_cls, by_mean = gaps.values()
+    cost, on_mean = by_cls.loc[THEIR_START], by_mean.loc[THEIR_START]
+    decay = compare(short, THEIR_START, INIT_ALONE).difference.iloc[0]
     at_75 = compare(short, THEIR_START_75, THEIR_START).difference.iloc[0]
-    assert abs(by_cls.Ours[THEIR_START] - theirs) < 1
+    assert -2 < cost.difference < on_mean.difference and cost.high < 0 and abs(decay) < 0.5
+    assert by_cls.difference[THEIR_START_75] < -2 and abs(cost.Ours - theirs) < 1
     assert ((by_cls.low < 0) & (by_cls.high > 0))[[HEADS, BY_PIXEL]].all()
     assert max(abs(at_75), abs(by_cls.difference[OURS_75])) < 2
+    assert THEIR_PMAE not in by_cls.index
     prose(f"""
     After these 40 epochs, our MAE already has about the accuracy that is published for 800.
 
-    - **Their initialisation and decay cost about two points on [CLS], and little on the mean token.** That is at the low end of
-      our prediction. The pair at 0.8 stayed under our threshold of 2 points, and the pair at 0.75 passed it. So we added two seeds
-      to the plan, and will separate the two changes and train PMAE both ways if the mean of three seeds passes that threshold.
+    - **Their initialisation and decay do hurt MAE, but by less than we predicted.** Over three seeds they change its accuracy on [CLS]
+      by {points(cost)}, and on the mean token by {signed(on_mean.difference)}. That is under our threshold of 2 points. We made the
+      further runs all the same, because the pair at 0.75 passed it and the seeds agreed.
+    - **The initialisation is the cause.** Alone, it changes the accuracy by {signed(by_cls.difference[INIT_ALONE])} points, and adding
+      their decay changes it by {signed(decay)}. We have yet to finish training PMAE both ways.
     - **The ratio 0.8 is not special this early.** Going to 0.75 changes our MAE by {signed(by_cls.difference[OURS_75])} points, and
       {signed(at_75)} with their initialisation. The published change is
       {signed(printed["cifar10", "MAE, 75% hidden"] - theirs)}.
