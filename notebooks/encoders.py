@@ -11,7 +11,8 @@
 #
 # MAE is ahead of PMAE by [every probe on the last layer](paper_scale.ipynb). But such a probe is
 # only one way to judge an encoder, so this chapter gives PMAE four more chances, with the same
-# 800-epoch encoders. We wrote the predictions before any of these had a score.
+# 800-epoch encoders. **It wins one of them: fine-tuning.** We wrote the predictions before any of
+# these had a score.
 #
 # | Question | Our prediction |
 # |---|---|
@@ -59,21 +60,27 @@ TOKENS = {"cls": "[CLS] token", "mean": "Mean of the patch tokens"}
 # percent.
 
 # %% tags=["hide-input"]
-recipe = dict(
-    finetune=replace(SHORT_FINETUNING, epochs=int(finetune_epochs)), train=not parameters.ours
-)
-scratch = runs(encoders[encoders.method == "MAE"], from_scratch=True, **recipe)
-tuned = runs(encoders[encoders.method != PIXELS], **recipe)
+recipe = replace(SHORT_FINETUNING, epochs=int(finetune_epochs))
+scratch = runs(encoders[encoders.method == "MAE"], finetune=recipe, from_scratch=True)
+tuned = runs(encoders[encoders.method != PIXELS], finetune=recipe)
 tuned = pd.concat([tuned, scratch.assign(method="From random weights")])
 theirs = published().query("probe == 'finetune' and dataset == @dataset").set_index("method")
-if len(tuned):
-    scores = tuned.groupby("method", sort=False)[["finetune"]].mean()
-    table(scores.assign(**{"Published, after 100 epochs": theirs.accuracy}))
-    table(compare(tuned, [COMPONENTS, "From random weights"], "MAE", "finetune"))
+scores = tuned.groupby("method", sort=False)[["finetune"]].mean()
+table(scores.assign(**{"Published, after 100 epochs": theirs.accuracy}))
+table(gaps := compare(tuned, [COMPONENTS, "From random weights"], "MAE", "finetune"))
 
 # %% tags=["remove-input"]
-if parameters.ours and len(tuned) < 3:
-    prose(f"This question is open: we have records of only {len(tuned)} of these three runs.")
+if parameters.ours:
+    ahead, untrained = gaps.iloc[0], gaps.iloc[1]
+    claimed = theirs.accuracy[COMPONENTS] - theirs.accuracy["MAE"]
+    assert untrained.high < 0 < ahead.low and ahead.high < claimed
+    prose(f"""
+    **After fine-tuning PMAE is ahead, as the paper reports, and our prediction was wrong.** It leads by {points(ahead)}, where
+    the published lead is {claimed:.1f}. So the encoder with the better frozen features is not the better one to start from.
+    Either kind of pre-training gains at least {-untrained.difference:.0f} points over random weights, for which 20 epochs are few.
+
+    This is one seed and one short recipe, which we tuned for neither method. The interval covers the choice of test images alone.
+    """)
 
 # %% [markdown]
 # ## Every layer
@@ -230,3 +237,10 @@ if parameters.ours:
 # This tests what the encoders use, and not what the two tasks share between their visible and hidden
 # parts. The encoders also meet such images for the first time here, though PMAE was trained on images
 # that lack some components.
+
+# %% tags=["remove-cell"]
+if parameters.ours and not parameters.scripted:
+    from myst_nb import glue
+
+    glue("components", float(ahead.score), display=False)
+    glue("mae", float(ahead["MAE"]), display=False)

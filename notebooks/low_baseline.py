@@ -130,7 +130,7 @@ if parameters.ours:
 # %% [markdown]
 # ## One difference at a time, after 40 epochs
 #
-# A ± is the standard deviation over the seeds. PMAE predicts the hidden components, which hold a tenth of the variance.
+# A ± is the standard deviation over the seeds.
 
 # %% tags=["hide-input"]
 final = runs(plan(), train=False)
@@ -177,10 +177,10 @@ if parameters.ours:
     After these 40 epochs, our MAE already has about the accuracy that is published for 800.
 
     - **Their initialisation and decay do hurt MAE, but by less than we predicted.** Over three seeds they change its accuracy on [CLS]
-      by {points(cost)}, and on the mean token by {signed(on_mean.difference)}. That is under our threshold of 2 points. We made the
+      by {points(cost)}, and on the mean token by {signed(on_mean.difference)}. That is under our threshold of 2 points. We planned the
       further runs all the same, because the pair at 0.75 passed it and the seeds agreed.
     - **The initialisation is the cause.** Alone, it changes the accuracy by {signed(by_cls.difference[INIT_ALONE])} points, and adding
-      their decay changes it by {signed(decay)}. We have yet to finish training PMAE both ways.
+      their decay changes it by {signed(decay)}. We have yet to train PMAE both ways.
     - **The ratio 0.8 is not special this early.** Going to 0.75 changes our MAE by {signed(by_cls.difference[OURS_75])} points, and
       {signed(at_75)} with their initialisation. The published change is
       {signed(printed["cifar10", "MAE, 75% hidden"] - theirs)}.

@@ -44,7 +44,7 @@ if parameters.ours:
     prose(f"""
     **After [800 epochs of CIFAR-10](paper_scale.ipynb), MAE is ahead by all three probes.** PMAE with the component
     target is {-gaps["linear"].difference:.1f} points lower by linear probe, {-gaps["mlp"].difference:.1f} by MLP and
-    {-gaps["knn"].difference:.1f} by k-NN. [Fine-tuning them](encoders.ipynb) is unfinished, and we have not trained them with a random ratio.
+    {-gaps["knn"].difference:.1f} by k-NN. [After fine-tuning, PMAE is ahead](encoders.ipynb). We have not trained them with a random ratio.
     The rest of this page has every row of the paper's tables with a much smaller encoder, which we could train with three
     seeds. Longer training [narrows some of its differences and reverses one](scaling.ipynb).
     """)

@@ -78,6 +78,8 @@ def plan():
 
 
 # %% tags=["hide-cell"]
+from dataclasses import replace
+
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
@@ -94,8 +96,8 @@ from pmae_experiments.display import (
     spread,
     table,
 )
-from pmae_experiments.published import published
-from pmae_experiments.runs import runs
+from pmae_experiments.published import long_runs, published
+from pmae_experiments.runs import SHORT_FINETUNING, runs
 
 # %% [markdown]
 # ## Accuracy
@@ -211,10 +213,13 @@ if parameters.ours:
         .set_index("method")
         .accuracy
     )
+    finetuned = long_runs(finetune=replace(SHORT_FINETUNING, epochs=20))
+    after_finetuning = compare(finetuned, COMPONENTS, "MAE", "finetune").iloc[0]
+    assert after_finetuning.low > 0
     assert targets.low > 0 > early[1] and gaps.loc["cifar10", PIXELS].high < 0
     prose(f"""
-    Each figure is the claimed gain in accuracy on CIFAR-10, in points. Ours are after 800 epochs, with {seeds_run}. A link
-    leads to the chapter, which also has smaller runs.
+    Each figure is the claimed gain in accuracy on CIFAR-10, in points, and by linear probe unless it says otherwise. Ours are
+    after 800 epochs, with {seeds_run}. A link leads to the chapter, which also has smaller runs.
 
     | Claim | Published | Ours | Outcome |
     |---|---|---|---|
@@ -223,7 +228,7 @@ if parameters.ours:
     | [After 200 epochs, it beats the finished MAE](training_curves.ipynb) | {signed(early[0])} | {signed(early[1])} | Reversed, on validation |
     | [The component target beats the pixel target](pixel_vs_pc_target.ipynb) | {signed(printed[COMPONENTS] - printed[PIXELS])} | {signed(targets.difference)} | Reproduced |
     | [Kernel PCA beats PCA](kernel_pca.ipynb) | {signed(printed["KMAE"] - printed[COMPONENTS])} | {"".join(kernel)} | {"See its chapter" if len(kernel) else "Not run at this scale"} |
-    | [PMAE beats MAE after fine-tuning](main_results.ipynb) | {signed(tuned[COMPONENTS] - tuned["MAE"])} | | Not run at this scale |
+    | [PMAE beats MAE after fine-tuning](encoders.ipynb) | {signed(tuned[COMPONENTS] - tuned["MAE"])} | {signed(after_finetuning.difference)} | Reproduced, with a smaller gain |
     | [PMAE depends less on its ratio](masking_ratio.ipynb) | A plot | | Not run at this scale |
     """)
 
