@@ -148,11 +148,7 @@ AGAINST = {
 }
 gaps = {}
 for measure in ("linear", "linear_mean"):
-    found = (
-        compare(short, a, b, measure).rename(columns={b: "Ours"})
-        for a, b in AGAINST.items()
-        if {a, b} <= {*short.method}
-    )
+    found = (compare(short, a, b, measure).rename(columns={b: "Ours"}) for a, b in AGAINST.items())
     gaps[measure] = pd.concat(found).droplevel("dataset")
 
 # %% [markdown]
@@ -168,6 +164,9 @@ if parameters.ours:
     cost, on_mean = by_cls.loc[THEIR_START], by_mean.loc[THEIR_START]
     decay = compare(short, THEIR_START, INIT_ALONE).difference.iloc[0]
     at_75 = compare(short, THEIR_START_75, THEIR_START).difference.iloc[0]
+    started = [THEIR_START, THEIR_START_75]
+    assert by_cls.difference[started].between(-3, -1).all()
+    assert (by_mean.difference[started].abs() < 1).all()
     assert -2 < cost.difference < on_mean.difference and cost.high < 0 and abs(decay) < 0.5
     assert by_cls.difference[THEIR_START_75] < -2 and abs(cost.Ours - theirs) < 1
     assert ((by_cls.low < 0) & (by_cls.high > 0))[[HEADS, BY_PIXEL]].all()
