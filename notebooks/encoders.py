@@ -30,8 +30,8 @@ import seaborn as sns
 from pmae_experiments.comparing import compare
 from pmae_experiments.display import dashed, figure, look, points, prose, table
 from pmae_experiments.notebook import Parameters
-from pmae_experiments.published import published
-from pmae_experiments.runs import SHORT_FINETUNING, runs
+from pmae_experiments.published import OF_LONG_RUNS, published
+from pmae_experiments.runs import runs
 
 parameters = Parameters(globals(), own=["finetune_epochs"])
 
@@ -39,7 +39,7 @@ parameters = Parameters(globals(), own=["finetune_epochs"])
 dataset = "cifar10"
 preset = "paper"
 seeds = [0]
-finetune_epochs = 20
+finetune_epochs = OF_LONG_RUNS.epochs
 
 # %%
 (base,), seeds = parameters.experiment([dataset])
@@ -60,7 +60,7 @@ TOKENS = {"cls": "[CLS] token", "mean": "Mean of the patch tokens"}
 # percent.
 
 # %% tags=["hide-input"]
-recipe = replace(SHORT_FINETUNING, epochs=int(finetune_epochs))
+recipe = replace(OF_LONG_RUNS, epochs=int(finetune_epochs))
 scratch = runs(encoders[encoders.method == "MAE"], finetune=recipe, from_scratch=True)
 tuned = runs(encoders[encoders.method != PIXELS], finetune=recipe)
 tuned = pd.concat([tuned, scratch.assign(method="From random weights")])

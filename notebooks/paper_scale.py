@@ -78,8 +78,6 @@ def plan():
 
 
 # %% tags=["hide-cell"]
-from dataclasses import replace
-
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
@@ -96,8 +94,8 @@ from pmae_experiments.display import (
     spread,
     table,
 )
-from pmae_experiments.published import long_runs, published
-from pmae_experiments.runs import SHORT_FINETUNING, runs
+from pmae_experiments.published import OF_LONG_RUNS, long_runs, published
+from pmae_experiments.runs import runs
 
 # %% [markdown]
 # ## Accuracy
@@ -213,13 +211,13 @@ if parameters.ours:
         .set_index("method")
         .accuracy
     )
-    finetuned = long_runs(finetune=replace(SHORT_FINETUNING, epochs=20))
+    finetuned = long_runs(finetune=OF_LONG_RUNS)
     after_finetuning = compare(finetuned, COMPONENTS, "MAE", "finetune").iloc[0]
     assert after_finetuning.low > 0
     assert targets.low > 0 > early[1] and gaps.loc["cifar10", PIXELS].high < 0
     prose(f"""
     Each figure is the claimed gain in accuracy on CIFAR-10, in points, and by linear probe unless it says otherwise. Ours are
-    after 800 epochs, with {seeds_run}. A link leads to the chapter, which also has smaller runs.
+    after 800 epochs, with {seeds_run}. Each link leads to the chapter on that claim.
 
     | Claim | Published | Ours | Outcome |
     |---|---|---|---|

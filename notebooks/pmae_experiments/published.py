@@ -1,11 +1,13 @@
 """The first paper's figures, which `data/` holds as they were published, and our runs of them."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from pmae.config import Config
 from pmae_experiments.notebook import COUNTERPARTS
 from pmae_experiments.paths import project_data
-from pmae_experiments.runs import runs
+from pmae_experiments.runs import SHORT_FINETUNING, runs
 
 # By the paper's method, strategy for the ratio, and target.
 NAMES = {
@@ -17,6 +19,7 @@ NAMES = {
     ("PMAE", "oracle", "components"): "PMAE, component target",
     ("KMAE", "oracle", "components"): "KMAE",
 }
+OF_LONG_RUNS = replace(SHORT_FINETUNING, epochs=20)  # how we fine-tuned the 800-epoch encoders
 
 
 def published(name: str = "published") -> pd.DataFrame:

@@ -30,10 +30,15 @@ def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
         return fresh.submit(function, *arguments).result()
 
 
-def write_rows(name: str, rows: Sequence[Mapping[str, object]], keep: bool = True) -> None:
+def write_rows(
+    name: str,
+    rows: Sequence[Mapping[str, object]],
+    keep: bool = True,
+    dtype: torch.dtype = torch.float32,
+) -> None:
     """Print them, and `keep` the record that the book's `benchmark-table` of this name shows."""
     print(*aligned([list(rows[0]), *([*map(str, row.values())] for row in rows)]), sep="\n")
     if keep:
         path = project_data("benchmarks") / f"{name}.json"
-        machine = environment(torch.device("cpu"), torch.float32)
+        machine = environment(torch.device("cpu"), dtype)
         write_json(path, {"format_version": 1, "rows": rows, "environment": machine})

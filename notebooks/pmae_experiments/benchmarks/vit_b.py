@@ -72,4 +72,4 @@ def main(folder: str) -> None:
         }
         for name, taken in seconds.items()
     ]
-    write_rows("vit-b", rows)
+    write_rows("vit-b", rows, dtype=compute_dtype(CPU))
