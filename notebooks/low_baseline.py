@@ -152,8 +152,8 @@ for measure in ("linear", "linear_mean"):
     gaps[measure] = pd.concat(found).droplevel("dataset")
 
 # %% [markdown]
-# The next table has the differences on [CLS]. Their initialisation and decay are compared with ours at the same ratio, and the other
-# changes with our MAE at 0.8.
+# The next table has the differences on [CLS]. Their initialisation and decay are compared with ours for the same method and ratio, and
+# the other changes with our MAE at 0.8.
 
 # %% tags=["hide-input"]
 table(gaps["linear"])
@@ -171,15 +171,23 @@ if parameters.ours:
     assert by_cls.difference[THEIR_START_75] < -2 and abs(cost.Ours - theirs) < 1
     assert ((by_cls.low < 0) & (by_cls.high > 0))[[HEADS, BY_PIXEL]].all()
     assert max(abs(at_75), abs(by_cls.difference[OURS_75])) < 2
-    assert THEIR_PMAE not in by_cls.index
+    on_pmae, pmae_mean = by_cls.loc[THEIR_PMAE], by_mean.loc[THEIR_PMAE]
+    lead = compare(short, THEIR_PMAE, THEIR_START).iloc[0]
+    our_lead = compare(short, OUR_PMAE, OURS).iloc[0]
+    assert abs(on_pmae.difference - cost.difference) < 1 and on_pmae.low < 0 < on_pmae.high
+    assert pmae_mean.low > 0 and all(g.low < 0 < g.high for g in (lead, our_lead))
     prose(f"""
     After these 40 epochs, our MAE already has about the accuracy that is published for 800.
 
     - **Their initialisation and decay do hurt MAE, but by less than we predicted.** Over three seeds they change its accuracy on [CLS]
       by {points(cost)}, and on the mean token by {signed(on_mean.difference)}. That is under our threshold of 2 points. We planned the
       further runs all the same, because the pair at 0.75 passed it and the seeds agreed.
-    - **The initialisation is the cause.** Alone, it changes the accuracy by {signed(by_cls.difference[INIT_ALONE])} points, and adding
-      their decay changes it by {signed(decay)}. We have yet to train PMAE both ways.
+    - **That cost comes from the initialisation.** Alone, it changes the accuracy by {signed(by_cls.difference[INIT_ALONE])} points, and adding
+      their decay changes it by {signed(decay)}.
+    - **PMAE and MAE are level this early, either way.** We trained PMAE both ways with one seed, predicting components at the ratio
+      0.1. Their initialisation and decay change its accuracy on [CLS] by {points(on_pmae)}, which is within a point of MAE's change,
+      as we predicted. On the mean token they raise it by {pmae_mean.difference:.1f} points. On [CLS], PMAE less MAE is
+      {signed(our_lead.difference)} points with our settings, and {points(lead)} with theirs.
     - **The ratio 0.8 is not special this early.** Going to 0.75 changes our MAE by {signed(by_cls.difference[OURS_75])} points, and
       {signed(at_75)} with their initialisation. The published change is
       {signed(printed["cifar10", "MAE, 75% hidden"] - theirs)}.
