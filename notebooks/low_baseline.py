@@ -173,11 +173,13 @@ if parameters.ours:
     assert max(abs(at_75), abs(by_cls.difference[OURS_75])) < 2
     on_pmae, pmae_mean = by_cls.loc[THEIR_PMAE], by_mean.loc[THEIR_PMAE]
     lead = compare(short, THEIR_PMAE, THEIR_START).iloc[0]
+    assert short[["linear", "linear_mean"]].max(axis=None) < long.edges.min()
     our_lead = compare(short, OUR_PMAE, OURS).iloc[0]
     assert abs(on_pmae.difference - cost.difference) < 1 and on_pmae.low < 0 < on_pmae.high
     assert pmae_mean.low > 0 and all(g.low < 0 < g.high for g in (lead, our_lead))
     prose(f"""
-    After these 40 epochs, our MAE already has about the accuracy that is published for 800.
+    After these 40 epochs, our MAE already has about the accuracy that is published for 800. Every run is still below the Gabor
+    features, which have {long.edges.max():.1f}%.
 
     - **Their initialisation and decay do hurt MAE, but by less than we predicted.** Over three seeds they change its accuracy on [CLS]
       by {points(cost)}, and on the mean token by {signed(on_mean.difference)}. That is under our threshold of 2 points. We planned the
