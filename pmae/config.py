@@ -23,7 +23,7 @@ RANDOM_RATIOS = (0.1, 0.9)
 # The settings that a record or a checkpoint of the first release does not have.
 ADDED = {"split_column", "layout", "no_data", "mask_background", "group_column"}
 ADDED |= {"compare", "compare_size", "label_curve", "init", "decay_all"}
-ADDED |= {"ignore_columns", "white", "centre_crop", "probe_crops"}
+ADDED |= {"ignore_columns", "white", "centre_crop", "probe_crops", "view_weight", "colour_jitter"}
 # The settings of scoring that no other encoder takes.
 OF_OUR_ENCODER = ("pooling", "curve", "probe_crops")
 DEFAULT_GRID = 8  # patches a side, where their size is unset
@@ -101,6 +101,9 @@ class Config:
     )
     crop_area: float = setting(0.2, "the smallest crop, as a share of the image", low=0.01, high=1)
     flip: bool = setting(True, "mirror half of the images")
+    colour_jitter: float = setting(
+        0.0, "how far brightness, contrast, saturation and hue may change", low=0, high=1
+    )
 
     masking: str = setting("pca", "what to hide", choices=MASKINGS)
     ratio: float | str | None = setting(
@@ -148,6 +151,9 @@ class Config:
         elsewhere="refused",
     )
     edge_weight: float = setting(0.0, "the weight of the loss on the image's Gabor features", low=0)
+    view_weight: float = setting(
+        0.0, "the weight of a contrastive loss between two views of each image", low=0
+    )
 
     object_ratio: float = setting(
         0.5,
@@ -342,6 +348,11 @@ class Config:
     def hides_patches(self) -> bool:
         """As opposed to the components of a basis."""
         return bool(self.objective.hides_patches)
+
+    @property
+    def views(self) -> int:
+        """Of each image in a step."""
+        return 2 if self.view_weight else 1
 
     @property
     def grid(self) -> int:

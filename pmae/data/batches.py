@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pmae.data.colours import recolour
 from pmae.data.imageset import ImageSet
 from pmae.data.preprocessing import Normaliser, Subset, to_unit, unit_chunks
 from pmae.randomness import Draws, Stream
@@ -81,9 +82,12 @@ class Batch(NamedTuple):
     images: Tensor
     masks: Tensor | None = None
 
-    def augmented(self, boxes: Tensor, normalise: Normaliser) -> "Batch":
-        """Stored images [B, S, S, C] cropped, flipped and normalised to [B, C, S, S]."""
-        images = normalise(crop_images(to_unit(self.images), boxes))
+    def augmented(
+        self, boxes: Tensor, normalise: Normaliser, colours: Tensor | None = None
+    ) -> "Batch":
+        """Stored images [B, S, S, C] cropped, flipped, recoloured and normalised: [B, C, S, S]."""
+        images = crop_images(to_unit(self.images), boxes)
+        images = normalise(images if colours is None else recolour(images, colours))
         return Batch(images, None if self.masks is None else crop_masks(self.masks, boxes))
 
 

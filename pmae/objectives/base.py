@@ -16,6 +16,7 @@ from pmae.errors import PmaeError
 from pmae.maskings import version_of
 from pmae.model import Autoencoder
 from pmae.objectives.edges import EdgeLoss
+from pmae.objectives.views import ViewLoss
 from pmae.randomness import Draws
 
 # What `draw` gives: named tensors with one row for each image. Each objective has a type for it.
@@ -61,11 +62,12 @@ class Objective(nn.Module, ABC):
     @classmethod
     def check(cls, config: Config) -> None:
         """Refuse settings that cannot work together."""
-        if config.micro_batch and config.edge_weight:
-            raise PmaeError(
-                "The edge loss compares the images of a whole batch. Leave out micro_batch, or set "
-                "edge_weight to 0."
-            )
+        for loss in ("edge", "view"):
+            if config.micro_batch and getattr(config, f"{loss}_weight"):
+                raise PmaeError(
+                    f"The {loss} loss compares the images of a whole batch. Leave out micro_batch, "
+                    f"or set {loss}_weight to 0."
+                )
 
     @classmethod
     def idle(cls, config: Config) -> set[str]:
@@ -78,6 +80,8 @@ class Objective(nn.Module, ABC):
         versions = {"objective": version_of(cls)}
         if config.edge_weight:
             versions["edges"] = EdgeLoss.version
+        if config.view_weight:
+            versions["views"] = ViewLoss.version
         return versions
 
     @classmethod
@@ -90,6 +94,7 @@ class Objective(nn.Module, ABC):
         self.config = config
         self.model = Autoencoder(config, channels)
         self.edges = EdgeLoss(config.width, channels) if config.edge_weight else None
+        self.views = ViewLoss(config.width) if config.view_weight else None
 
     def draw_ratio(self, draws: Draws) -> float:
         """The share to hide in this batch."""
@@ -108,12 +113,15 @@ class Objective(nn.Module, ABC):
     def total_loss(
         self, batch: Batch, mask: Mask, world: World = SINGLE_PROCESS, batch_size: int | None = None
     ) -> Output:
-        """`forward`, with the edge loss added. `batch` is `world`'s shard of `batch_size` rows."""
+        """`forward` and the other losses. `batch` is `world`'s shard of `batch_size` rows."""
         loss, hidden_share, tokens = self(batch, mask)
+        batch_size = batch_size or len(tokens)
         if self.edges:
             with torch.autocast(tokens.device.type, enabled=False):
-                edges = self.edges(tokens, batch.images, world, batch_size or len(tokens))
+                edges = self.edges(tokens, batch.images, world, batch_size)
             loss = loss + self.config.edge_weight * edges
+        if self.views:
+            loss = loss + self.config.view_weight * self.views(tokens, world, batch_size)
         return Output(loss, hidden_share, tokens)
 
     @abstractmethod

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from pmae.checkpoint import Checkpoint
 from pmae.config import Config
 from pmae.data.batches import Batch, Batches, draw_boxes
+from pmae.data.colours import draw_colours
 from pmae.data.preprocessing import Normaliser, Subset
 from pmae.device import autocast, compute_dtype, fused_attention_wins, keep_freed_memory
 from pmae.distributed import SINGLE_PROCESS, World
@@ -24,7 +25,7 @@ from pmae.training.graph import CAPTURES, Graph
 from pmae.training.trusting import attempt, require_alike, undone
 
 SHARE_BINS = 50
-Inputs = tuple[Batch, Tensor, Mask]  # stored images, their crops and their masks
+Inputs = tuple[Batch, Tensor, Mask]  # stored images, their crops, and their masks and colours
 
 
 class Forward(nn.Module):
@@ -44,7 +45,7 @@ class Forward(nn.Module):
 
     def forward(self, stored: Batch, boxes: Tensor, mask: Mask) -> tuple[Tensor, Tensor]:
         """The mean loss of these images, and the share that is hidden of each."""
-        batch = stored.augmented(boxes, self.normalise)
+        batch = stored.augmented(boxes, self.normalise, mask.get("colours"))
         with autocast(boxes.device, self.dtype):
             loss, shares, _ = self.objective.total_loss(batch, mask, self.world, self.batch_size)
         return loss, shares
@@ -85,7 +86,8 @@ class Trainer:
             self.device,
             self.objective.needs_masks,
         )
-        self._local = Forward(self.objective, self.normalise, self.dtype, world, self.batches.size)
+        self.views = self.batches.size * config.views  # in a step
+        self._local = Forward(self.objective, self.normalise, self.dtype, world, self.views)
         self.forward = world.replicated(self._local)
         optimisers = build_optimisers(self.objective, config, self.dtype)
         self.update = Update(optimisers, self.device, self.dtype, config.clip_grad)
@@ -94,7 +96,7 @@ class Trainer:
         self._prepared = False
         self._index = torch.zeros(1, dtype=torch.int64, device=self.device)  # of the step
         # Every process makes as many passes, and none of them is empty.
-        fewest = self.batches.size // world.size
+        fewest = self.views // world.size
         self.passes = math.ceil(fewest / (config.micro_batch or fewest))
         self.step, self.steps = 0, config.epochs * self.batches.per_epoch
         self.traces = {
@@ -108,13 +110,16 @@ class Trainer:
         return self.update.optimisers
 
     def _sources(self, step: int) -> tuple[Batch, Draws]:
-        stored = self.batches.fetch(self.world.shard(self.batches.rows(step)))
+        rows = self.batches.rows(step).repeat_interleave(self.config.views)
+        stored = self.batches.fetch(self.world.shard(rows))
         return stored, Draws(self.config.seed, Stream.STEP, step, self.device)
 
     def _inputs(self, stored: Batch, draws: Draws) -> Inputs:
-        size, shard = self.batches.size, self.world.shard
+        size, shard = self.views, self.world.shard
         boxes = draw_boxes(draws, size, self.config.crop_area, self.config.flip)
-        mask = self.objective.draw(draws, size)
+        mask = dict(self.objective.draw(draws, size))
+        if self.config.colour_jitter:
+            mask["colours"] = draw_colours(draws, size, self.config.colour_jitter)
         return stored, shard(boxes), {name: shard(rows) for name, rows in mask.items()}
 
     def inputs(self, step: int) -> Inputs:
@@ -139,12 +144,12 @@ class Trainer:
             with nullcontext() if last else self.world.accumulating(self.forward):
                 with substituted(self.fused):
                     loss, share = self.forward(*self._part(index, *inputs))
-                loss = loss * (len(share) / self.batches.size)  # its term of the batch's mean
+                loss = loss * (len(share) / self.views)  # its term of the batch's mean
                 self.update.backward(loss * self.world.size)  # the processes' are averaged
             losses.append(loss.detach())
             shares.append(share)
         self.update.apply()
-        totals = summarise(torch.stack(losses), torch.cat(shares), self.batches.size)
+        totals = summarise(torch.stack(losses), torch.cat(shares), self.views)
         totals = self.world.all_reduce(totals)
         self.traces["loss"].index_copy_(0, self._index, totals[:1])
         self.traces["hidden_share"].index_copy_(0, self._index, totals[1:2])

@@ -56,7 +56,7 @@ def test_the_peer_trains_a_model_of_our_size():
         {"ratio": "random", "mask_per": "batch", "target": "pixels"},
         {"masking": "patch"},
         {"masking": "wavelet"},
-        BEST_IN_SMALL,
+        BEST_IN_SMALL | {"view_weight": 1, "colour_jitter": 0.3},
     ],
     ids=["paper", "patch", "wavelet", "best"],
 )

@@ -27,6 +27,7 @@ SMALL = SMALL.replace(probes="linear", score_test=False, device="cpu")
 CASES = {masking: {"masking": masking} for masking in sorted(BUILT_IN)} | {
     "pixels": {"target": "pixels", "mask_per": "batch", "optimizer": "adamw"},
     "edges": {"target": "image", "drop_patches": 0.5, "edge_weight": 0.3},
+    "views": {"view_weight": 1.0, "colour_jitter": 0.3},
     "codes": {"masking": "patch", "target": "codes"},
     "gan": {"masking": "object", "gan_weight": 1.0, "normalise_target": False},
 }

@@ -19,6 +19,7 @@ CASES = {
     "patch": {"masking": "patch", "ratio": "random", "optimizer": "adamw"},
     "pca": {"mask_per": "batch", "ratio": "random", "target": "pixels"},
     "edges": {"edge_weight": 0.5, "drop_patches": 0.5, "target": "image"},
+    "views": {"view_weight": 1, "colour_jitter": 0.3, "masking": "patch"},
     "objects": {"masking": "object", "patch_size": 4, "gan_weight": 0.1, "micro_batch": 6},
     "resumed": {},
 }

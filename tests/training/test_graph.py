@@ -22,6 +22,7 @@ CASES = {
     "random ratio": {"ratio": "random"},
     "passes": {"masking": "patch", "micro_batch": 6},
     "quick": {"target": "image", "drop_patches": 0.5, "edge_weight": 0.3},
+    "views": {"view_weight": 1, "colour_jitter": 0.3},
     "fp16": {"masking": "dct", "precision": "fp16"},
     "objects": {"masking": "object", "gan_weight": 0.1, "normalise_target": False},
     "codes": {"masking": "patch", "target": "codes"},

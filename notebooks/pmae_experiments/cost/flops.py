@@ -12,7 +12,8 @@ def _block(tokens: int, width: int) -> int:
 def model_flops(config: Config, channels: int, masked: bool = True) -> int:
     """Floating-point operations of the encoder and decoder on one image, forward and backward.
 
-    As is usual, only matrix products count. The basis, the edge map and the optimiser do not.
+    As is usual, only matrix products count. The basis, the edge map, the heads of the other losses
+    and the optimiser do not.
     """
     patches, values = config.patches, channels * config.patch**2
     ratio = config.ratio if config.hides_patches else config.drop_patches
@@ -26,4 +27,4 @@ def model_flops(config: Config, channels: int, masked: bool = True) -> int:
         + patches * config.decoder_width * values
     )
     # Going backward, a product has a gradient for each of its factors. The pixels need none.
-    return 2 * (2 * embedding + 3 * rest)
+    return config.views * 2 * (2 * embedding + 3 * rest)
