@@ -121,7 +121,7 @@ best = sweep.loc[sweep.groupby("Hides").linear_val.idxmax()].set_index("Hides")
 # %% [markdown]
 # The order of close rows may be luck. The starting point itself came from shorter trials on the
 # same validation images, which kept no records and were mostly of components. They also tried a mask
-# that meets its ratio exactly, averaging the weights, probing an earlier layer, jittering the colours
+# that meets its ratio exactly, averaging the weights, probing an earlier layer
 # and a deeper head for the second target. None helped, so none is in the package.
 #
 # ## The result
@@ -156,4 +156,31 @@ if parameters.ours:
     the optimiser, which [weigh more in our step](cost.ipynb#where-the-time-goes).
 
     This is a cheaper recipe, and not a test of the paper's claim: the model, the optimiser and the loss all differ from theirs.
+    """)
+
+# %% [markdown]
+# ## Smaller patches, and a second view
+#
+# Patches of 4 px give four times as many tokens, and the probe can then read a 3×3 grid of them. We
+# try that for four epochs, with the preset's loss and with [a second view](../method.md#our-additions).
+# Each of the two views keeps a quarter of the patches, so the two runs take nearly the same
+# arithmetic. Accuracy is on validation, in percent, with one seed.
+
+# %%
+two_views = dict(masking="patch", ratio=0.75, view_weight=1, colour_jitter=0.3, crop_area=0.6)
+two_views |= dict(edge_weight=1, decoder_width=32, decoder_heads=1)
+finer = preset_config.replace(patch_size=4, batch_size=128, epochs=4, pooling="grid")
+views = runs(finer, {"One view": {}, "Two views": two_views}, tuning=True).set_index("method")
+shown = {"linear_cls": "[CLS]", "linear_mean": "Mean token", "linear": "3×3 grid"}
+table(views[list(shown)].rename(columns=shown).assign(TFLOP=views.flops / 1e12))
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    gain = views.loc["Two views", list(shown)] - views.loc["One view", list(shown)]
+    assert min(gain.linear_cls, gain.linear_mean) > 0.5 > abs(gain.linear)
+    prose(f"""
+    The run with two views is {gain.linear_cls:.1f} points ahead by [CLS] and {gain.linear_mean:.1f} by the mean token, and level on the
+    grid. It also differs in its masks, crops and decoder, and a point may be luck. Its settings come from trials of one to five minutes, which
+    kept no records. In those, whitening the patches made little difference. A convolutional stem helped the mean token and not the grid, and
+    timm's plain ViT could not load it. Neither is in the package.
     """)
