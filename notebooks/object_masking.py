@@ -11,46 +11,302 @@
 #
 # [Zhong et al.](https://arxiv.org/abs/2510.05674) take a finished MAE and train it further, hiding
 # whole objects in place of random patches. They report better features than the MAE had, and far
-# better ones than more training with patches gives. We test that, and then the paper's ablations.
-# We could read only its appendix, so [parts of the method](../objects.md) are our own choice.
+# better ones than more training with patches gives. We test that in two ways: with their own
+# starting model on photographs, and with a small model on images whose context we control. We could
+# read only the paper's appendix, so [parts of the method](../objects.md) are our own choice.
 
 # %% tags=["hide-cell"]
+from contextlib import suppress
+
 import pandas as pd
 import seaborn as sns
 
+from pmae.commands.planning import plan
+from pmae.errors import MissingDataError, PmaeError
 from pmae.settings import as_list
 from pmae_experiments.comparing import compare
-from pmae_experiments.display import figure, picture, points, prose, show, spread, table
+from pmae_experiments.diagnostics.photographs import require_categories
+from pmae_experiments.display import (
+    figure,
+    interval,
+    paragraph,
+    picture,
+    points,
+    prose,
+    show,
+    spread,
+    table,
+)
 from pmae_experiments.notebook import OBJECTS, Parameters, project_store
 from pmae_experiments.paths import project_data
 from pmae_experiments.pictures import inpaintings
 from pmae_experiments.runs import runs
 
 grids = ["patch_ratios", "object_weights", "component_ratios", "object_ratios", "gan_weights"]
-parameters = Parameters(globals(), own=["datasets", *grids])
+parameters = Parameters(globals(), own=["datasets", "checkpoint", "learning_rates", *grids])
 
 # %% tags=["parameters", "hide-cell"]
 dataset = None  # one name or path, with masks; the ablations are run on scenes alone
 datasets = None  # or several; with neither, those named below
-preset = "objects-reduced"
+checkpoint = None  # with one, the first test runs alone; with any other parameter, the second
+preset = None  # objects-paper in the first test, and objects-reduced in the second
 seeds = [0, 1, 2]
+learning_rates = [1e-5, 4e-5, 1.6e-4]
 patch_ratios = [0.45, 0.6, 0.75]
 object_weights = [0.3, 1, 3]
 component_ratios = [0.1, 0.3, 0.5]
 object_ratios = [0.25, 0.5, 0.75, 1.0]
 gan_weights = [0.01, 0.1]
 
+# %% tags=["hide-input"]
+given = parameters.given()
+small = "checkpoint" not in given
+checkpoint = given.get("checkpoint") if parameters.changed else "facebook/vit-mae-base"
+base = []
+if small:
+    base, seeds = parameters.experiment(["scenes", "ham10000"], OBJECTS, preset="objects-reduced")
+FIRST, START = "First stage alone", "The checkpoint"
+PATCHES, OBJECT = "Then patches", "Then objects"
+
+
+def best_of(sweep, measure):
+    return sweep.loc[sweep.groupby(["dataset", "method"], sort=False)[measure].idxmax()]
+
+
+if checkpoint:
+    short = dict(preset="objects-paper", epochs=4, batch_size=32, micro_batch=16)
+    photos, seeds = parameters.experiment(
+        ["voc-objects"], OBJECTS | dict(init_from=checkpoint), **short
+    )
+    if len(photos) > 1:
+        raise PmaeError("With a checkpoint, give one dataset.")
+    with suppress(MissingDataError):  # its records may be here without it
+        require_categories(plan(photos[0], download=False).data)
+    stages = {PATCHES: dict(masking="patch", ratio=0.6), OBJECT: {}}
+    ablations = {
+        "Objects by outline": dict(mask_style="shape"),
+        "Objects by box": dict(mask_style="box"),
+        "No object loss": dict(object_weight=0),
+    }
+    rates = runs(photos, stages, lr=learning_rates, pooling="auto", tuning=True)
+    patches, objects = (best_of(rates[rates.method == name], "linear_map_val") for name in stages)
+    weights = runs(objects, object_weight=object_weights, tuning=True)
+    objects = best_of(weights, "linear_map_val")
+    # A learning rate this small leaves the checkpoint's weights as they are.
+    start = runs(photos, {START: dict(lr=1e-30, epochs=1, pooling="auto", probes="all")})
+    large = [start, runs(pd.concat([patches, objects]), seed=seeds), runs(objects, ablations)]
+    large = runs(pd.concat(large), diagnose=["recognition", "hidden_object"])
+    start = large[large.method == START]
+    beside_each_seed = start.drop(columns="seed").merge(pd.Series(seeds, name="seed"), how="cross")
+    paired = pd.concat([beside_each_seed, large[large.method != START]])
+
+
+def gap(method, reference, measure):
+    return compare(paired, method, reference, measure).iloc[0]
+
+
+def results(measures, baselines):
+    """A table of the scores, and one of the differences that the plan names."""
+    scores = large.groupby("method", sort=False)[list(measures)].agg(spread)
+    for name, columns in baselines.items():
+        scores.loc[name] = [spread(start[column]) if column else "" for column in columns]
+    table(scores.rename(columns=measures))
+    pairs = {
+        "Patches, against the checkpoint": (PATCHES, START),
+        "Objects, against the checkpoint": (OBJECT, START),
+        "Objects, against patches": (OBJECT, PATCHES),
+    } | {f"{name}, against objects": (name, OBJECT) for name in ablations}
+    gaps = {
+        title: [interval(gap(*pair, m)) for pair in pairs.values()] for m, title in measures.items()
+    }
+    table(pd.DataFrame(gaps, pd.Index(pairs, name="Difference (95% interval)")))
+
+
 # %% tags=["remove-input"]
-base, seeds = parameters.experiment(["scenes", "ham10000"], OBJECTS)
 if parameters.ours:
-    prose("""
-    **This is a far smaller test than the paper's.** It trains ViT-B on photographs. We train 2 layers of width 96 at 64 px,
-    on two sets. `scenes` is synthetic: each picture has two large objects of one shape and opposite colours, which we call
-    partners, and one or two small ones. Its label is that shape. `ham10000` has skin lesions, one in each image.
+    by_map, by_miou = (gap(OBJECT, PATCHES, f"recognition_{m}") for m in ("map", "miou"))
+    by_error = gap(OBJECT, PATCHES, "hidden_object_model_box_error")
+    assert by_map.low < 0 < by_map.high and by_error.high < 0
+    prose(f"""
+    **In a short test with the paper's own model, hiding objects improves inpainting, with no clear gain in the features.** A linear probe
+    for the classes in a photograph has a mean average precision of {by_map.score:.1f}% after training with objects, and
+    {by_map[PATCHES]:.1f}% after training with patches. The error of inpainting a hidden object is {by_error.score:.1f} against
+    {by_error[PATCHES]:.1f}, out of 255. In synthetic scenes, where one object predicts another, objects do teach that context.
     """)
 
 # %% [markdown]
-# ## A second stage of training
+# ## ViT-B on photographs
+#
+# We start from the public ViT-B MAE at 224 px, as the paper does. **It is the right model, and a
+# small test.** Every run takes the same few steps in the same precision, and hides 60% of the
+# patches. We fixed this plan before any run had a score:
+#
+# 1. Each method chooses its learning rate, and objects then choose λ₁, the weight of the object
+#    loss. They choose by the linear probe on a tenth of the training images.
+# 2. Patches and objects each run with three seeds, and three ablations of objects with one.
+# 3. The held-out images are scored once.
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    run, counts = objects.iloc[0], start.record.iloc[0]["data"]
+    assert set(large.precision) == {"bf16"} and run.object_weight == max(object_weights)
+    prose(f"""
+    The photographs are from [Pascal VOC](../datasets.md): {counts["train"]:,} to train on, {counts["val"]} to choose on, and
+    {counts["test"]} to score. The scored ones have VOC's own instance masks. The others' masks were derived by a script, which
+    divides each class's mask by VOC's boxes. A run takes {run.epochs} epochs, which is {run.record["images_seen"] // run.batch_size}
+    steps of {run.batch_size} images, in bf16 on a CPU. An epoch of the paper's has 500,000 images.
+
+    We predicted that neither method would move a probe by more than a point from the checkpoint, and that objects would lower
+    the error of inpainting. The table has the tuning runs. The best λ₁ is the largest that we tried, so a better one may lie beyond it.
+    """)
+
+# %% tags=["hide-input"]
+if checkpoint:
+    tried = pd.concat([rates, weights]).drop_duplicates("training_key")
+    tried = tried.sort_values(["method", "lr", "object_weight"], ascending=[False, True, True])
+    shown = {
+        "method": tried.method,
+        "Learning rate": tried.lr.map("{:g}".format),
+        "λ₁": tried.object_weight.map("{:g}".format).where(tried.method == OBJECT, ""),
+        "Mean average precision on validation, %": tried.linear_map_val,
+    }
+    table(pd.DataFrame(shown).set_index(["method", "Learning rate"]))
+else:
+    show(paragraph("This test was left out. Give the parameter checkpoint to run it."))
+
+# %% [markdown]
+# ### Linear probes
+#
+# One probe names the classes in an image, and is scored by mean average precision (mAP). The other
+# names the commonest class in each patch, and is scored by mean intersection over union (mIoU). A ±
+# is the standard deviation over the seeds. Each interval is paired by image, and is widened by the
+# variation between seeds where both sides have three. An ablation is set against the run with its
+# own seed.
+
+# %% tags=["hide-input"]
+if checkpoint:
+    results(
+        {"recognition_map": "mAP, %", "recognition_miou": "mIoU, %"},
+        {
+            "Gabor features": ["edges_map", None],
+            "An untrained encoder": ["untrained_map", None],
+            "Always background": [None, "recognition_background"],
+        },
+    )
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    over_start = [gap(name, START, "recognition_map") for name in stages]
+    assert all(row.low < 0 and row.difference > 1 for row in over_start)
+    assert by_miou.difference < 0 < by_map.difference and by_map.high > 3
+    assert rates.linear_map_val.max() > objects.linear_map_val.iloc[0]
+    with_objects = large[large.method.isin([OBJECT, *ablations])]
+    by_pooling = with_objects.groupby("recognition_pooling").recognition_map
+    assert by_pooling.min()["mean"] > by_pooling.max()["cls"]
+    prose(f"""
+    **The two probes disagree, and neither shows a clear gain from objects.** Against patches, objects change mAP by
+    {points(by_map)}, and mIoU by {points(by_miou)}. On validation, patches had the higher mAP.
+    Each run chooses between the [CLS] token and the mean token there. With objects, every run that chose the mean scores above every one
+    that chose [CLS], so the ablations' differences in mAP may come from that choice.
+
+    Both methods raise the checkpoint's mAP by more than the point that we predicted, though each interval includes zero.
+    The paper's own gain over its checkpoint is about a point of accuracy, and this test is too small to rule out a gain of that size.
+    """)
+
+# %% [markdown]
+# ### Inpainting a hidden object
+#
+# In each image we take the largest object whose box covers 2% to 60% of the patches, and hide that
+# box and nothing else. The error is the root mean square over the object's pixels, out of 255. The
+# object is recognised if a frozen ResNet-18, with a probe that was fitted to true objects, names
+# its class in what was inpainted.
+
+
+# %% tags=["hide-input"]
+def inpainted_by(painter, style):
+    return [f"hidden_object_{painter}_{style}_{name}" for name in ("error", "recognised")]
+
+
+if checkpoint:
+    results(
+        dict(zip(inpainted_by("model", "box"), ["Error", "Recognised, %"], strict=True)),
+        {
+            "A blur of the surroundings": inpainted_by("blur", "box"),
+            "Always the commonest class": [None, "hidden_object_largest_class"],
+            "The true object": [None, "hidden_object_true"],
+        },
+    )
+    shown = large[(large.seed == seeds[0]) & large.method.isin([START, *stages])]
+    examples = inpaintings(runs(shown, diagnose=["examples"]), "examples")
+    show(picture(examples, "What each model inpaints in place of five hidden objects"))
+
+# %% [markdown]
+# The pictures are [public photographs](../references.md), with masks from `pmae segment`. Grey
+# squares are hidden.
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    named = large.groupby("method").hidden_object_model_box_recognised.mean()
+    by_name = gap(OBJECT, PATCHES, "hidden_object_model_box_recognised")
+    by_loss = gap("No object loss", OBJECT, "hidden_object_model_box_error")
+    assert by_name.low < 0 < by_name.high and by_loss.low > 0
+    assert named.max() < start.hidden_object_largest_class.iloc[0]
+    prose(f"""
+    **Objects lower the error by {-by_error.difference:.0f},** as we predicted, and more training with patches does not lower it.
+    Only the models that trained with objects have met such masks before. Without the object loss, the error is {by_loss.difference:.0f} higher.
+
+    **What the models inpaint is seldom recognisable:** the
+    ResNet names the class less often than it would by always answering with the commonest one.
+    """)
+
+# %% [markdown]
+# ### Do outlines let the model cheat?
+#
+# The paper warns that a mask in the shape of an object gives the object away. So we also hide each
+# object by its outline, and measure what each model gains over the box. An outline leaves more of
+# the surroundings in view too, and the blur shows what that alone is worth.
+
+# %% tags=["hide-input"]
+if checkpoint:
+    titles = ["Error saved", "More recognised, points"]
+    results(
+        dict(zip(inpainted_by("model", "gain"), titles, strict=True)),
+        {"A blur of the surroundings": inpainted_by("blur", "gain")},
+    )
+
+# %% tags=["remove-input"]
+if parameters.ours:
+    saved = large.groupby("method").hidden_object_model_gain_error.mean()
+    cheats = gap("Objects by outline", "Objects by box", "hidden_object_model_gain_error")
+    assert cheats.low > 0 and saved[START] > cheats.score
+    assert (large.hidden_object_model_gain_recognised > 0).all()
+    assert start.hidden_object_blur_gain_recognised.iloc[0] < 0
+    prose(f"""
+    **An outline gives a little away.** Every model's inpainting is recognised more often within an outline than within a box, and
+    the blur's is not. An outline lowers the error by {cheats.score:.1f} for the model that trained on outlines, and by
+    {cheats["Objects by box"]:z.1f} for the one that trained on boxes, which agrees with the paper. But the checkpoint gains the most,
+    {saved[START]:.1f}, and it never trained on an outline.
+    """)
+
+# %% [markdown]
+# ## A small model, with controlled context
+#
+# In a photograph we cannot know how much the surroundings say about an object. In synthetic images
+# we can, and a small model is cheap enough to train from the start, with three seeds for every
+# ablation.
+
+# %% tags=["remove-input"]
+if not small:
+    show(paragraph("This test was left out. Run the notebook with no checkpoint for it."))
+if parameters.ours:
+    prose("""
+    We train 2 layers of width 96 at 64 px, on two sets. `scenes` is synthetic: each picture has two large objects of one
+    shape and opposite colours, which we call partners, and one or two small ones. Its label is that shape. `ham10000` has
+    skin lesions, one in each image.
+    """)
+
+# %% [markdown]
+# ### A second stage of training
 #
 # The first stage hides 75% of the patches at random. Each second stage starts from it, and takes as
 # many steps again on the same images. For comparison, PMAE trains from the start for the steps of
@@ -58,28 +314,26 @@ if parameters.ours:
 # setting on validation. Without labels there is no probe, and only the inpainting is scored.
 
 # %%
-FIRST, PATCHES, OBJECT = "First stage alone", "Then patches", "Then objects"
 first = dict(masking="patch")
 then = {PATCHES: dict(masking="patch", after=first), OBJECT: dict(after=first)}
 pmae = dict(masking="pca", target="components", components=512, normalise_target=True)
-with_baselines = runs(base, {FIRST: first | dict(probes="all")}, seed=seeds)
 sources = project_store().sources(base, download=True)
+with_baselines = runs(base, {FIRST: first | dict(probes="all")}, seed=seeds)
 
-if labelled := all(source.labelled for source in sources):
+if labelled := small and all(source.labelled for source in sources):
     longer = [c.replace(epochs=2 * s.resolve(c).epochs) for c, s in zip(base, sources, strict=True)]
     tried = [
         runs(base, {PATCHES: then[PATCHES]}, ratio=patch_ratios, tuning=True),
         runs(base, {OBJECT: then[OBJECT]}, object_weight=object_weights, tuning=True),
         runs(longer, {"PMAE, component target": pmae}, ratio=component_ratios, tuning=True),
     ]
-    sweep = pd.concat(tried, ignore_index=True)
-    best = sweep.loc[sweep.groupby(["dataset", "method"], sort=False).linear_val.idxmax()]
+    best = best_of(pd.concat(tried, ignore_index=True), "linear_val")
 else:
     best = runs(base, then)
 final = pd.concat([with_baselines, runs(best, seed=seeds)], ignore_index=True)
 
 # %% [markdown]
-# These are test accuracies in percent. A ± is the standard deviation over the seeds.
+# These are test accuracies in percent.
 
 # %%
 if labelled:
@@ -110,7 +364,7 @@ if parameters.ours:
     """)
 
 # %% [markdown]
-# ## Inpainting
+# ### Inpainting
 #
 # Every model gets the same object masks, which favours the models that trained on such masks. The
 # error is the root mean square over the hidden pixels, out of 255. In the pictures, grey squares are
@@ -118,20 +372,18 @@ if parameters.ours:
 # restores it.
 
 # %%
-on_scenes = final.dataset == "scenes"
-painters = final.masking != "pca"
-inpainted = runs(final[painters & ~on_scenes], diagnose=["inpainting"])
-of_scenes = runs(final[painters & on_scenes], diagnose=["inpainting", "context"])
-errors = (
-    pd.concat([of_scenes, inpainted]).groupby(["dataset", "method"]).inpainting_rmse.agg(spread)
-)
-table(errors.to_frame("Inpainting error"))
-for name, rows in pd.concat([of_scenes, inpainted]).groupby("dataset"):
-    if rows.path.iloc[0].with_suffix(".npz").exists():
-        show(picture(inpaintings(rows, "inpainting"), f"What each model inpaints in {name}"))
+if small:
+    on_scenes, painters = final.dataset == "scenes", final.masking != "pca"
+    of_scenes = runs(final[painters & on_scenes], diagnose=["inpainting", "context"])
+    inpainted = pd.concat([of_scenes, runs(final[painters & ~on_scenes], diagnose=["inpainting"])])
+    errors = inpainted.groupby(["dataset", "method"]).inpainting_rmse.agg(spread)
+    table(errors.to_frame("Inpainting error"))
+    for name, rows in inpainted.groupby("dataset"):
+        if rows.path.iloc[0].with_suffix(".npz").exists():
+            show(picture(inpaintings(rows, "inpainting"), f"What each model inpaints in {name}"))
 
 # %% [markdown]
-# ## Ablations
+# ### Ablations
 #
 # These run on `scenes` alone. Each changes one thing in the stage with objects. The linear probe is
 # near its ceiling there, so we add two measures, both in percent:
@@ -264,10 +516,9 @@ if parameters.ours:
 # %% [markdown]
 # ## What the paper reports
 #
-# We have run none of these. The paper's second stage trains on other images than its first, which
-# may be why more training with patches does such harm there. Both of our stages have the same
-# images, so we do not test that. [The manual](../manual/masks.md#the-papers-imagenet-protocol) has
-# the commands.
+# We have run none of these. The paper finds that more training with patches does great harm. We see
+# none, but our runs are far shorter, and we probe on the images that they trained on.
+# [The manual](../manual/masks.md#the-papers-imagenet-protocol) has the commands.
 
 # %% tags=["remove-input"]
 if parameters.ours:
@@ -288,6 +539,7 @@ if parameters.ours and not parameters.scripted:
 
     partner = compare(ablated, OBJECT, PATCHES, "partner").iloc[0]
     assert partner.low > 0
-    for key, row in dict(linear=gaps.loc["scenes", OBJECT], few=with_few, partner=partner).items():
+    for key, row in dict(map=by_map, error=by_error, few=with_few, partner=partner).items():
         glue(f"{key}_objects", float(row.score), display=False)
         glue(f"{key}_patches", float(row[PATCHES]), display=False)
+    glue("map_start", float(start.recognition_map.iloc[0]), display=False)

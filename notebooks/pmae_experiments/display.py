@@ -90,10 +90,16 @@ def points(row: pd.Series) -> str:
     return f"{signed(row.difference)} points (95% interval {signed(row.low)} to {signed(row.high)})"
 
 
+def interval(row: pd.Series) -> str:
+    """A row of `compare`, for a table."""
+    ends = "" if pd.isna(row.low) else f" ({signed(row.low)} to {signed(row.high)})"
+    return signed(row.difference) + ends
+
+
 def spread(values: pd.Series) -> str:
     """The mean, and the standard deviation if there are several values that differ."""
     deviation = f"\u00a0±\u00a0{values.std():.1f}" if values.nunique() > 1 else ""
-    return f"{values.mean():.1f}{deviation}" if values.count() else ""
+    return f"{values.mean():z.1f}{deviation}" if values.count() else ""
 
 
 def table(frame: pd.DataFrame, caption: str = "", digits: int = 1) -> None:
@@ -102,12 +108,10 @@ def table(frame: pd.DataFrame, caption: str = "", digits: int = 1) -> None:
         caption = caption or f"{WORDS[measure]}: accuracy in percent"
     if "score" in frame and frame.index.nlevels > 1 and len(frame.index.unique("method")) == 1:
         frame = frame.rename(columns={"score": frame.index[0][-1]}).droplevel("method")
-    if "difference" in frame:
-        interval = " (" + frame.low.map(signed) + " to " + frame.high.map(signed) + ")"
-        said = frame.difference.map(signed) + interval.where(frame.low.notna(), "")
-        frame = frame.assign(difference=said).drop(columns=["low", "high"])
     if not len(frame):
         return
+    if "difference" in frame:
+        frame = frame.assign(difference=frame.apply(interval, axis=1)).drop(columns=["low", "high"])
     names = [name for name in frame.index.names if name]
     cells = frame.reset_index(drop=not names).rename_axis(columns=None)
     if len(names) > 1:

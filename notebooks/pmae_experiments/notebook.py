@@ -21,7 +21,7 @@ COUNTERPARTS = {"pbc_blood": "bloodmnist", "ham10000": "dermamnist"}
 SMOKE_SIZE = 32  # at 64 px a kernel basis takes minutes to fit
 # What an experiment on either paper decides, so that a caller may not. These are its method.
 _EITHER = {"ratio": None, "target": "pixels", "drop_patches": 0.0, "edge_weight": 0.0}
-_EITHER |= {"init_from": None, "curve": False}
+_EITHER |= {"view_weight": 0.0, "init_from": None, "curve": False}
 COMPONENTS: dict[str, Any] = _EITHER | {
     "masking": "pca",
     "mask_per": "batch",
@@ -69,12 +69,16 @@ class Parameters:
         self.scripted = "__file__" in namespace
 
     @property
-    def ours(self) -> bool:
-        """Whether this is the book's own experiment, which the prose is about."""
+    def changed(self) -> bool:
+        """Whether the caller gave any."""
         cells = self._namespace.get("In", ())
         injected = any(re.match(r"# Parameters\n(?!PAPERMILL_)\w", cell) for cell in cells)
-        changed = injected or (self.scripted and sys.argv[1:]) or os.environ.get("PMAE_RESULTS")
-        return not changed
+        return injected or bool(self.scripted and sys.argv[1:])
+
+    @property
+    def ours(self) -> bool:
+        """Whether this is the book's own experiment, which the prose is about."""
+        return not (self.changed or os.environ.get("PMAE_RESULTS"))
 
     def given(self) -> dict[str, Any]:
         """The parameters that are set, by name."""
@@ -107,9 +111,9 @@ class Parameters:
             found[cell.startswith("# Parameters\n")] |= {*re.findall(r"(?m)^(\w+) = None\b", cell)}
         return (found[True] - found[False]) & rules(Config).keys()
 
-    def configs(self) -> list[Config]:
+    def configs(self, **defaults: Any) -> list[Config]:
         """A config for each of `seeds`, from the variables that are named as its settings."""
-        given = {name: value for name, value in self.given().items() if name in rules(Config)}
+        given = defaults | {name: v for name, v in self.given().items() if name in rules(Config)}
         seeds = self._namespace.get("seeds")
         if seeds is None:
             return [Config(**given)]
@@ -118,10 +122,10 @@ class Parameters:
         return list(dict.fromkeys(Config(**given, seed=seed) for seed in as_list(seeds)))
 
     def experiment(
-        self, usual: Sequence[str], method: Mapping[str, Any] = COMPONENTS
+        self, usual: Sequence[str], method: Mapping[str, Any] = COMPONENTS, **defaults: Any
     ) -> tuple[list[Config], list[int]]:
         """`method` with the first seed on each data set, or on the `usual` ones; and the seeds."""
-        configs = self.configs()
+        configs = self.configs(**defaults)
         base, datasets = configs[0], self._namespace.get("datasets")
         if fixed := [setting for setting in method if setting in base.given]:
             raise PmaeError(

@@ -99,7 +99,7 @@ def inpaintings(frame: pd.DataFrame, part: str) -> Figure:
     given = rgba(first, "image")
     given[first[f"{part}/hidden"]] = 0
     made = {name: rgba(pictures, "painted") for name, pictures in stored.items()}
-    return image_grid({"Given": given, **made, "True": rgba(first, "image")}, side=1.0)
+    return image_grid({"Given": given, **made, "True": rgba(first, "image")})
 
 
 def what_each_hides(bases: Mapping[str, tuple[str, float]], ratio: float) -> Figure:

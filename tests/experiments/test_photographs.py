@@ -22,7 +22,7 @@ from pmae_experiments.comparing import compare
 from pmae_experiments.diagnostics import Diagnostics, photographs
 from pmae_experiments.diagnostics.model import TrainedModel
 
-NOTEBOOK = Path(__file__).parents[2] / "notebooks/photographs.py"
+NOTEBOOK = Path(__file__).parents[2] / "notebooks/object_masking.py"
 
 
 @pytest.fixture
@@ -88,8 +88,26 @@ def test_the_notebook_runs_on_a_folder_and_then_from_its_records_alone(
     monkeypatch.setenv("PMAE_PUBLISH", "1")
     runpy.run_path(NOTEBOOK)
     shown = capsys.readouterr().out
-    assert "Objects by box" in shown and len([*(tmp_path / "results").rglob("*.npz")]) == 3
+    assert (
+        "Inpainting error" not in shown
+        and "Objects by box" in shown
+        and len([*(tmp_path / "results").rglob("*.npz")]) == 3
+    )
     for gone in (folder, checkpoint, tmp_path / "runs"):
         shutil.rmtree(gone)
     runpy.run_path(NOTEBOOK)
     assert capsys.readouterr().out == shown
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [("dataset=scenes", "categories of a COCO"), ("datasets=scenes,grids", "one dataset")],
+)
+def test_a_checkpoint_with_other_data_is_refused_before_any_training(
+    data, words, saved, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(sys, "argv", ["", data, f"checkpoint={saved[1]}"])
+    monkeypatch.setenv("PMAE_RUNS", str(tmp_path / "runs"))
+    with pytest.raises(pmae.PmaeError, match=words):
+        runpy.run_path(NOTEBOOK)
+    assert not (tmp_path / "runs").exists()

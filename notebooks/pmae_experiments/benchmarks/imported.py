@@ -1,9 +1,7 @@
-"""facebook/vit-mae-base in our code against `transformers`, and a short second stage from it.
+"""facebook/vit-mae-base in our code against `transformers`.
 
-Writes data/benchmarks/imported.json and second-stage.json. Takes a COCO folder.
+Writes data/benchmarks/imported.json. Takes a COCO folder.
 """
-
-import tempfile
 
 import torch
 from transformers import ViTMAEForPreTraining
@@ -13,11 +11,9 @@ from pmae.commands.planning import Plan, plan
 from pmae.data.preprocessing import Subset
 from pmae.model import Autoencoder
 from pmae_experiments.benchmarks.measuring import write_rows
-from pmae_experiments.diagnostics import Diagnostics
 
 MODEL = "facebook/vit-mae-base"
 COMPARED = 4  # images
-STAGE = {"preset": "objects-paper", "init_from": MODEL, "batch_size": 12, "epochs": 4, "lr": 2e-5}
 
 
 @torch.no_grad()
@@ -50,28 +46,6 @@ def compare(planned: Plan) -> list[dict[str, object]]:
     return rows
 
 
-def second_stage(planned: Plan) -> list[dict[str, object]]:
-    """A rate of almost 0 gives the imported model as a run, so that one exam serves both."""
-    rows: list[dict[str, object]] = []
-    untouched = {"lr": 1e-30, "limit": 2, "epochs": 1}
-    for title, changes in (("As imported", untouched), ("After the second stage", {})):
-        with tempfile.TemporaryDirectory() as scratch:
-            run = pmae.pretrain(planned.config.replace(**changes), out=scratch)
-            marks = Diagnostics(("inpainting",)).run(run, planned.config, planned.data)[0][
-                "inpainting"
-            ]
-            rows.append(
-                {
-                    "Model": title,
-                    "Steps": 0 if changes else run.checkpoint.header["steps"],
-                    "Training images": marks["images"],
-                    "Their error, of 255": round(marks["rmse"], 1),
-                }
-            )
-    return rows
-
-
 def main(folder: str) -> None:
-    planned = plan(pmae.Config(dataset=folder, **STAGE))
-    write_rows("imported", compare(planned))
-    write_rows("second-stage", second_stage(planned))
+    config = pmae.Config(dataset=folder, preset="objects-paper", init_from=MODEL)
+    write_rows("imported", compare(plan(config)))

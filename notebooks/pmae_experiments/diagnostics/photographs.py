@@ -15,7 +15,7 @@ from PIL import Image
 from torch import Tensor
 
 from pmae.config import POOLINGS
-from pmae.data import coco
+from pmae.data import ImageSet, coco
 from pmae.data.arrays import from_arrays
 from pmae.data.resize import Frame, Shape, fit, with_channels
 from pmae.errors import PmaeError
@@ -52,11 +52,15 @@ def resampled_mean(name: str, values: np.ndarray) -> dict[str, Any]:
     return resampled(name, lambda weights: np.average(values, weights=weights), len(values))
 
 
+def require_categories(data: ImageSet) -> None:
+    if not data.annotations:
+        raise PmaeError(f"{data.name} has no labels from the categories of a COCO file.")
+
+
 def class_maps(trained: TrainedModel) -> dict[str, Tensor]:
     """For each split, the class [N, S, S] of each pixel: from 1, on a background of 0."""
-    data = trained.data
-    if not (data.annotations and data.paths):
-        raise PmaeError(f"{data.name} has no labels from the categories of a COCO file.")
+    require_categories(data := trained.data)
+    assert data.paths
     entries, frame = coco.match(data.annotations, data.paths), Frame(data.size, data.cropped)
     return {
         split: torch.tensor(
