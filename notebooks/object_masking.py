@@ -209,7 +209,7 @@ if parameters.ours:
     Each run chooses between the [CLS] token and the mean token there. With objects, every run that chose the mean scores above every one
     that chose [CLS], so the ablations' differences in mAP may come from that choice.
 
-    Both methods raise the checkpoint's mAP by more than the point that we predicted, though each interval includes zero.
+    Against our prediction, both methods raise the checkpoint's mAP by more than a point, though each interval includes zero.
     The paper's own gain over its checkpoint is about a point of accuracy, and this test is too small to rule out a gain of that size.
     """)
 
@@ -284,7 +284,7 @@ if parameters.ours:
     prose(f"""
     **An outline gives a little away.** Every model's inpainting is recognised more often within an outline than within a box, and
     the blur's is not. An outline lowers the error by {cheats.score:.1f} for the model that trained on outlines, and by
-    {cheats["Objects by box"]:z.1f} for the one that trained on boxes, which agrees with the paper. But the checkpoint gains the most,
+    {cheats["Objects by box"]:z.1f} for the one that trained on boxes, which agrees with the paper. But the checkpoint gains more,
     {saved[START]:.1f}, and it never trained on an outline.
     """)
 

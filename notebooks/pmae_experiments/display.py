@@ -99,7 +99,7 @@ def interval(row: pd.Series) -> str:
 def spread(values: pd.Series) -> str:
     """The mean, and the standard deviation if there are several values that differ."""
     deviation = f"\u00a0±\u00a0{values.std():.1f}" if values.nunique() > 1 else ""
-    return f"{values.mean():z.1f}{deviation}" if values.count() else ""
+    return f"{values.mean():z.1f}{deviation}".replace("-", "−") if values.count() else ""
 
 
 def table(frame: pd.DataFrame, caption: str = "", digits: int = 1) -> None:

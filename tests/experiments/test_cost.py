@@ -56,9 +56,11 @@ def test_the_peer_trains_a_model_of_our_size():
         {"ratio": "random", "mask_per": "batch", "target": "pixels"},
         {"masking": "patch"},
         {"masking": "wavelet"},
-        BEST_IN_SMALL | {"view_weight": 1, "colour_jitter": 0.3},
+        BEST_IN_SMALL,
+        # In bf16, the order in which three losses' gradients are added would show.
+        BEST_IN_SMALL | {"view_weight": 1, "colour_jitter": 0.3, "precision": "fp32"},
     ],
-    ids=["paper", "patch", "wavelet", "best"],
+    ids=["paper", "patch", "wavelet", "best", "views"],
 )
 def test_a_step_compiles_to_one_graph_once(settings, monkeypatch):
     """Across an epoch's end, and with the losses of the plain step. No C++ is generated here."""

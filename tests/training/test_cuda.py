@@ -19,6 +19,7 @@ CASES = {name: {"masking": name} for name in MASKINGS} | {
     "codes": {"masking": "object", "target": "codes"},
     "gan": {"masking": "object", "gan_weight": 0.1, "normalise_target": False},
     "paper": {"target": "pixels", "mask_per": "batch", "optimizer": "adamw"},
+    "views": {"view_weight": 1, "colour_jitter": 0.3},
     "best": {"target": "image", "drop_patches": 0.5, "edge_weight": 0.3},
 }
 
